@@ -1,0 +1,101 @@
+"""What the stage scripts share on the command line, and the installed `graph4bilo` command."""
+
+import argparse
+import importlib
+import os
+import pkgutil
+import shlex
+import signal
+import sys
+from collections.abc import Callable
+from concurrent.futures import BrokenExecutor
+from pathlib import Path
+from typing import NoReturn
+
+from .errors import InputError, SolverError
+from .parallel import all_cores
+
+STAGES = ("gen_data", "train", "embed_solve", "ablate", "analyze")
+ARTIFACTS = Path("artifacts")
+DATA, MODEL, STUDIES = ARTIFACTS / "data.npz", ARTIFACTS / "model.npz", ARTIFACTS / "studies"
+INSTALLED = __package__ != "lib"
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, stage: str, description: str | None) -> None:
+        raw = argparse.RawDescriptionHelpFormatter
+        super().__init__(command(stage), description=description, formatter_class=raw)
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see {self.prog} --help)")
+
+    def add_jobs(self) -> None:
+        self.add_argument(
+            "--jobs", type=whole(1), default=all_cores(), help="processes (default: all cores)"
+        )
+
+    def add_seed(self) -> None:
+        self.add_argument("--seed", type=whole(0), default=0, help="random seed (default: 0)")
+
+
+def whole(least: int, most: int = 2**63) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not text.isdecimal() or int(text) < least:
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of at least {least}")
+        if int(text) > most:
+            raise argparse.ArgumentTypeError(f"{text} exceeds the limit of {most:,}")
+        return int(text)
+
+    return parse
+
+
+def positive(text: str) -> float:
+    if not 0 < float(text) < float("inf"):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive number")
+    return float(text)
+
+
+def output_file(text: str) -> Path:
+    if Path(text).is_dir() or text.endswith(os.sep):
+        raise argparse.ArgumentTypeError(f"{text} is a folder; name a .npz file")
+    return Path(text)
+
+
+def command(stage: str, *arguments: str | Path) -> str:
+    """How this user would type a stage, quoted for the shell."""
+    start = ["graph4bilo", stage] if INSTALLED else ["python", f"{stage}.py"]
+    return shlex.join([*start, *map(str, arguments)])
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def run(main: Callable[[], int]) -> NoReturn:
+    """Exit with 2 for bad input and 1 for other failures, in one line and with no traceback."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # unwind, so CBC is stopped too
+    try:
+        sys.exit(main())
+    except (InputError, SolverError, BrokenExecutor, MemoryError) as error:
+        say(f"error: {str(error) or 'out of memory'}")
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except KeyboardInterrupt:
+        say("interrupted")
+        sys.exit(130)
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os._exit(1)
+
+
+def dispatch() -> NoReturn:
+    """`graph4bilo STAGE ...` runs the stage's script, which the wheel carries unchanged."""
+    stage = sys.argv.pop(1) if len(sys.argv) > 1 else ""
+    if stage not in STAGES:
+        asked = stage in ("-h", "--help")
+        usage = f"usage: graph4bilo {{{','.join(STAGES)}}} [--help]"
+        print(usage, file=sys.stdout if asked else sys.stderr)
+        sys.exit(0 if asked else 2)
+    # The scripts import `lib`, which is this package under its name in a checkout.
+    package = sys.modules["lib"] = sys.modules[__package__]
+    for module in pkgutil.iter_modules(package.__path__):
+        sys.modules[f"lib.{module.name}"] = importlib.import_module(f".{module.name}", __package__)
+    run(importlib.import_module(f".stages.{stage}", __package__).main)

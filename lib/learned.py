@@ -1,0 +1,88 @@
+"""The Graph4BiLO method on one instance: embed the network, solve, repair, refine."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .follower import repair
+from .model import Model, graph_of
+from .problem import Array, Bilevel
+from .refine import Refinement
+from .result import Progress
+from .search import Search
+from .structure import interdiction
+from .surrogate import Surrogate
+
+OVERTIME = 0.6  # seconds past the limit that the steps to a first solution may take
+REPAIR_SHARE = 0.25  # of the time limit, kept from CBC for the repair where that is a MILP
+MAX_EXCLUSIONS = 100
+
+
+@contextmanager
+def _timed(progress: Progress, step: str) -> Iterator[None]:
+    start = time.perf_counter()
+    try:
+        yield
+    finally:
+        progress.timings[step] = progress.timings.get(step, 0.0) + time.perf_counter() - start
+
+
+def solve_learned(
+    problem: Bilevel,
+    progress: Progress,
+    deadline: float,
+    model: Model,
+    full: bool,
+    plain: bool,
+    refine: int,
+    solver: Any,
+) -> None:
+    model.check_fit(problem)
+    last_moment = deadline + OVERTIME
+    view = interdiction(problem)
+    quick_repair = view is not None and view.weight is not None
+    reserve = 0.0 if quick_repair else min(REPAIR_SHARE * (deadline - time.perf_counter()), 10.0)
+    with _timed(progress, "graph"):
+        graph = graph_of(problem, model.settings, last_moment)
+    with _timed(progress, "circuit"):
+        surrogate = Surrogate(problem, model, graph)
+
+    domain = surrogate.first_domain()
+    while progress.best is None:
+        with _timed(progress, "descent"):
+            start = domain.anchor(last_moment)
+            if start is None:
+                # With a continuous linking variable, an exclusion also removes nearby decisions.
+                if not domain.excluded or problem.x.integer[problem.linking].all():
+                    progress.bound = np.inf
+                return
+            incumbent = surrogate.descend(domain, start, last_moment - reserve)
+        search = Search(surrogate, domain, deadline - reserve)
+        with _timed(progress, "embedding"):
+            decision, progress.surrogate = search.run(incumbent, full, plain, solver)
+        with _timed(progress, "repair"):
+            reply = repair(problem, decision.x, last_moment)
+        progress.record(reply)
+        if progress.best is None:
+            if len(domain.excluded) == MAX_EXCLUSIONS or (reply is None and domain.with_follower):
+                return
+            excluded = domain.excluded if reply is None else (*domain.excluded, reply)
+            domain = replace(domain, with_follower=True, excluded=excluded)
+
+    progress.network_cost = progress.cost
+    floor = problem.x.least(problem.f) + problem.y.least(problem.g)
+    if progress.cost > floor and refine:
+
+        def scores(x: Array) -> Array:
+            return problem.f + surrogate.weight * surrogate.circuit.linearise(x)[1]
+
+        with _timed(progress, "refinement"):
+            refinement = Refinement(problem, progress.best, scores, deadline)
+            progress.best = refinement.run(refine)
+        progress.follower_solves += refinement.solves
+    if progress.cost <= floor:  # nothing within the variables' bounds costs less
+        progress.bound = floor

@@ -1,0 +1,71 @@
+"""Dual prices of the follower's LP relaxation: node features that do not depend on x."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import optimize, sparse
+
+from .errors import seconds_left
+from .knapsack import fractional_knapsack
+from .problem import Array, Bilevel, largest, row_index
+from .structure import interdiction, reach
+
+STEPS = 5
+DAMPING = 0.9  # keeps the point off the bounds, where prices are not unique
+
+
+@dataclass(frozen=True)
+class Prices:
+    rows: Array  # π, one per follower row
+    y: Array  # the LP's reply
+    harm: Array  # Lᵀπ: what a unit of each leader variable takes from the follower
+    budget: float  # harm per unit of cost at the margin of the leader's budget
+
+
+def relaxation_prices(problem: Bilevel, deadline: float = np.inf) -> Prices:
+    """Prices at a fractional point, moved a few times towards what would harm the follower most."""
+    x, budget = problem.x, problem.budget
+    span = x.upper - x.lower
+    cost, room = budget.cost * span, max(budget.limit - budget.cost @ x.lower, 0.0)
+    share = np.full(len(x), min(room / cost.sum(), DAMPING) if cost.any() else 0.5)
+    size = reach(problem)
+    prices = Prices(np.zeros(len(problem.follower)), np.zeros(len(problem.y)), 0 * span, 0.0)
+    for _ in range(STEPS):
+        solved = _follower_lp(problem, x.lower + share * span, size, deadline)
+        if solved is None:
+            break
+        harm = problem.follower.on_x.T @ solved[0]
+        response, price = fractional_knapsack(harm * span, cost, room)
+        prices = Prices(*solved, harm, price)
+        share += DAMPING * (response - share)
+    return prices
+
+
+def _follower_lp(
+    problem: Bilevel, x: Array, size: Array, deadline: float
+) -> tuple[Array, Array] | None:
+    """Row prices and solution of max { q·y : F·y ≤ rhs − L·x } without integrality."""
+    rows, view = problem.follower, interdiction(problem)
+    if view is not None and view.weight is not None:
+        available = size * view.unblocked(x)
+        share, price = fractional_knapsack(
+            problem.q * available, view.weight * available, float(view.capacity.sum())
+        )
+        surplus = size * np.maximum(problem.q - price * view.weight, 0)
+        prices = np.full(len(rows), price)
+        blocked = rows.on_y.indices[rows.on_y.indptr[:-1][rows.has_x]]
+        prices[rows.has_x] = surplus[blocked] / rows.on_x.data
+        return prices, share * available
+    scale = np.zeros(len(rows))
+    np.maximum.at(scale, row_index(rows.on_y), np.abs(rows.on_y.data))
+    scale[scale == 0] = 1.0
+    result = optimize.linprog(
+        -problem.q / largest(problem.q),
+        sparse.diags_array(1 / scale) @ rows.on_y,
+        (rows.limit - rows.on_x @ x) / scale,
+        bounds=np.column_stack([problem.y.lower, problem.y.upper]),
+        options={"time_limit": seconds_left(deadline)},
+    )
+    if result.status != 0:
+        return None
+    return -result.ineqlin.marginals * largest(problem.q) / scale, result.x

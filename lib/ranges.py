@@ -1,0 +1,130 @@
+"""Ranges of a circuit's units over a region, and a linear function below its prediction."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from .circuit import Circuit, Head
+from .errors import seconds_left
+from .problem import Array, Sparse
+from .region import Region
+
+CHUNK = 500_000  # entries of a dense block of bounds; keeps memory flat and the deadline in reach
+
+
+def chord(low: Array, high: Array) -> tuple[Array, Array]:
+    """Slope and intercept of the tightest line above ReLU on [low, high]; exact if decided."""
+    below, above = np.minimum(low, 0), np.maximum(high, 0)
+    slope = above / np.where(above > below, above - below, 1.0)
+    return slope, -slope * below
+
+
+@dataclass(frozen=True)
+class Folded:
+    """constant + linear·v + Σ_i x[owners_i]·t_i, where t = products·v lies in [low, high]."""
+
+    constant: float
+    linear: Array
+    owners: Array
+    products: Sparse
+    low: Array
+    high: Array
+
+
+class Ranges:
+    """low ≤ z ≤ high for the input z of every unit, for all x in the region.
+
+    Lines below undecided ReLUs are chosen to touch them at `point`.
+    """
+
+    def __init__(
+        self,
+        circuit: Circuit,
+        region: Region,
+        point: Array,
+        deadline: float,
+        wider: "Ranges | None" = None,
+    ) -> None:
+        self.circuit, self.region, self.point, self.deadline = circuit, region, point, deadline
+        self.at_point = circuit.values(point)
+        size = len(circuit.output)
+        self.low = np.full(size, -np.inf) if wider is None else wider.low.copy()
+        self.high = np.full(size, np.inf) if wider is None else wider.high.copy()
+        self.is_relu = np.zeros(size, bool)
+        for layer in circuit.layers:
+            self.is_relu[layer.span] = layer.relu
+            low, high = self.low[layer.span], self.high[layer.span]  # views
+            rows = np.flatnonzero((low < 0) & (high > 0) | (not layer.relu))
+            least, most = self.extremes(layer.matrix, rows)
+            low[rows] = np.maximum(low[rows], least + layer.offset[rows])
+            high[rows] = np.maximum(np.minimum(high[rows], most + layer.offset[rows]), low[rows])
+        self.head: Head = circuit.head.within(region.box)
+        self.head_low = self.head.base + self.low[self.head.shared]  # (2, units)
+        self.head_high = self.head.base + self.high[self.head.shared]
+        self.head_open = (self.head_low < 0) & (self.head_high > 0)
+        self.open = self.is_relu & (self.low < 0) & (self.high > 0)
+
+    @property
+    def undecided(self) -> int:
+        return int(self.open.sum() + self.head_open.any(axis=0).sum())
+
+    def extremes(self, matrix: Sparse, rows: Array) -> tuple[Array, Array]:
+        """Bounds on the chosen rows of matrix·v."""
+        bounds, step = np.zeros((2, len(rows))), max(CHUNK // matrix.shape[1], 1)
+        for first in range(0, len(rows), step):
+            seconds_left(self.deadline)
+            C = matrix[rows[first : first + step]].toarray()
+            on_x, constant = self.substitute(np.concatenate([C, -C]))
+            bounds[:, first : first + step] = (self.region.least(on_x) + constant).reshape(2, -1)
+        return bounds[0], -bounds[1]
+
+    def substitute(self, C: Array) -> tuple[Array, Array]:
+        """Rows (on_x, constant) with on_x·x + constant ≤ C·v: replace each layer by lines."""
+        constant = np.zeros(len(C))
+        for layer in reversed(self.circuit.layers):
+            if layer.start >= C.shape[1]:
+                continue
+            C, part = C[:, : layer.start], C[:, layer.span]
+            if not part.any():
+                continue
+            if layer.relu:
+                low, high = self.low[layer.span], self.high[layer.span]
+                slope, intercept = chord(low, high)
+                tangent = np.where((low < 0) & (high > 0), self.at_point[layer.span] > 0, slope)
+                constant += np.minimum(part, 0) @ intercept
+                part = part * np.where(part < 0, slope, tangent)
+            constant += part @ layer.offset
+            C = C + part @ layer.matrix
+        return C, constant
+
+    def fold(self, slope: Array, intercept: Array) -> Folded:
+        """The prediction with each head unit replaced by slope·z + intercept, case by case."""
+        circuit, head = self.circuit, self.head
+        size = len(circuit.output)
+        on_u, alone = head.weight * slope, head.weight * (slope * head.base + intercept)
+        linear = circuit.output + np.bincount(head.shared, on_u[0], size)
+        linear[: circuit.n] += head.per_owner(alone[1] - alone[0], circuit.n)
+        switched = on_u[1] != on_u[0]
+        owners, row = np.unique(head.owner[switched], return_inverse=True)
+        entries = (on_u[1] - on_u[0])[switched], (row, head.shared[switched])
+        products = sparse.csr_array(entries, (len(owners), size))
+        low, high = self.extremes(products, np.arange(len(owners)))
+        return Folded(circuit.constant + alone[0].sum(), linear, owners, products, low, high)
+
+    def underestimate(self) -> tuple[Array, float]:
+        """(slope, constant) of a linear ℓ(x) ≤ φ_G(x) on the region.
+
+        Units of positive weight give their tangent, the others their chord. Each product obeys
+        x·t ≥ low·x and x·t ≥ t − high·(1 − x); take the one that is exact at the point.
+        """
+        head = self.head
+        slope, intercept = chord(self.head_low, self.head_high)
+        convex = self.head_open & (head.weight > 0)
+        tangent = head.base + self.at_point[head.shared] > 0
+        folded = self.fold(np.where(convex, tangent, slope), np.where(convex, 0.0, intercept))
+        raised = self.point[folded.owners] > 0.5
+        linear = folded.linear + folded.products.T @ raised.astype(float)
+        linear[folded.owners] += np.where(raised, folded.high, folded.low)
+        on_x, constant = self.substitute(linear[None])
+        return on_x[0], float(folded.constant - folded.high @ raised + constant[0])

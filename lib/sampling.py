@@ -1,0 +1,59 @@
+"""Choose the leader decisions that get labelled."""
+
+import numpy as np
+
+from .graph import ratio
+from .leader import Domain
+from .model import Model, graph_of
+from .prices import relaxation_prices
+from .problem import Array, Bilevel, with_rounding
+from .settings import Settings
+from .surrogate import Surrogate
+
+FIRST_NOISE = (0.05, 3.0)  # log-uniform, relative to a typical score
+LATER_NOISE = (0.03, 0.7)
+
+
+def sample_scores(
+    problem: Bilevel, settings: Settings, model: Model | None, rng: np.random.Generator
+) -> Array:
+    """One score vector a decision, (S, n); the leader's best choice on each is the sample."""
+    shape = settings.decisions, len(problem.x)
+    span = np.maximum(problem.x.upper - problem.x.lower, problem.x.integer)
+    if settings.preset == "paper":
+        # With Gumbel noise, the top K are a draw without replacement in proportion to the ratio.
+        rows = problem.follower
+        weight = abs(rows.on_y).T @ ~rows.has_x
+        merit = abs(rows.on_x).T @ (abs(rows.on_y) @ ratio(abs(problem.q), weight))
+        return np.asarray(-(merit + 1e-9) * np.exp(rng.gumbel(size=shape)))
+    scores, noise = None, LATER_NOISE
+    if model is not None:
+        surrogate = Surrogate(problem, model, graph_of(problem, settings))
+        domain = surrogate.first_domain()
+        if (start := domain.anchor()) is not None:
+            scores = surrogate.descend(domain, start, np.inf).scores
+    if scores is None:
+        scores, noise = -relaxation_prices(problem).harm, FIRST_NOISE
+    size = np.abs(scores * span)
+    typical = np.median(size[size > 0]) if size.any() else 1.0
+    level = np.exp(rng.uniform(*np.log(noise), (shape[0], 1)))
+    if model is not None:
+        level[0] = 0  # the network's own choice
+    spread = ratio(np.minimum(size, typical) + 0.3 * typical, span)
+    return np.asarray(scores + level * spread * rng.standard_normal(shape))
+
+
+def decide(problem: Bilevel, scores: Array, with_follower: bool) -> Array | None:
+    """The leader's choice on these scores: greedy under a lone budget, where that is enough."""
+    domain = Domain(problem, with_follower)
+    if not domain.is_budget:
+        return domain.best(scores)
+    cost, x = problem.budget.cost, np.zeros(len(scores))
+    room = with_rounding(problem.budget.limit)
+    waiting = np.argsort(scores / np.maximum(cost, 1e-12 * (cost.max() or 1.0)), kind="stable")
+    waiting = waiting[scores[waiting] < 0]
+    while len(waiting := waiting[cost[waiting] <= room]):
+        fits = np.cumsum(cost[waiting]) <= room
+        x[waiting[fits]] = 1.0
+        room, waiting = room - cost[waiting[fits]].sum(), waiting[~fits]
+    return x

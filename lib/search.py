@@ -1,0 +1,132 @@
+"""Find the network's own decision: descend, tighten, embed, and let CBC decide."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .cbc import CAREFUL, QUICK, STANDARD, solve_pulp
+from .embedding import embed_plain, embed_reduced
+from .errors import OutOfTime, SolverError
+from .leader import Domain, marginal
+from .milp import Milp
+from .problem import Array, Variables
+from .ranges import Ranges
+from .region import Region
+from .surrogate import Candidate, Surrogate
+
+CORE_SIZE = 14
+MAX_ROUNDS = 40
+FEW_UNITS = 20  # CBC settles this many undecided units faster than another round would
+SMALL_MODEL = 60  # binaries
+MAX_ERROR = 1e-5
+MARGIN = 1e-6  # in units of prediction: keeps the incumbent clear of the solver's tolerances
+
+
+@dataclass(frozen=True)
+class Report:
+    """What the embedded network did. `binaries` counts its ReLU binaries, not x and y."""
+
+    status: str  # "optimal" or "core_optimal" for the surrogate, or "time_limit"
+    predicted: float
+    error: float | None
+    binaries: int
+    rows: int
+    variables: int
+
+
+class Search:
+    def __init__(self, surrogate: Surrogate, domain: Domain, deadline: float) -> None:
+        self.surrogate, self.domain, self.deadline = surrogate, domain, deadline
+        self.problem = surrogate.problem
+
+    def core(self, incumbent: Candidate) -> Variables:
+        """Fix the variables whose scores are decisive."""
+        free = marginal(self.problem, incumbent.x, incumbent.scores, CORE_SIZE)
+        lower, upper, x = incumbent.x.copy(), incumbent.x.copy(), self.problem.x
+        lower[free], upper[free] = x.lower[free], x.upper[free]
+        return Variables(lower, upper, x.integer)
+
+    def tighten(self, box: Variables, incumbent: Candidate) -> Ranges:
+        """Shrink the ranges to those of decisions that are at least as good as the incumbent.
+
+        With ℓ ≤ φ_G on the region, each such decision meets f·x + weight·ℓ(x) ≤ U − floor. That
+        cut narrows the ranges, which makes the next ℓ tighter.
+        """
+        surrogate, budget = self.surrogate, self.problem.budget
+        circuit, weight = surrogate.circuit, surrogate.weight
+        ceiling = (incumbent.value - surrogate.floor) / weight
+        ceiling += MARGIN * max(1.0, abs(ceiling))
+        ranges = Ranges(circuit, Region(box, budget.cost, budget.limit), incumbent.x, self.deadline)
+        counts = [np.inf, np.inf, ranges.undecided]
+        for _ in range(MAX_ROUNDS if np.isfinite(ceiling) else 0):
+            if counts[-1] <= FEW_UNITS or counts[-1] > 0.995 * counts[-3]:
+                break
+            slope, constant = ranges.underestimate()
+            region = ranges.region.cut(slope + self.problem.f / weight, ceiling - constant)
+            ranges = Ranges(circuit, region, incumbent.x, self.deadline, ranges)
+            counts.append(ranges.undecided)
+        return ranges
+
+    def build(
+        self, box: Variables, incumbent: Candidate, plain: bool
+    ) -> tuple[Milp, Array, Array, int]:
+        """The MILP, its columns for x and for the prediction, and its number of ReLU binaries."""
+        surrogate = self.surrogate
+        model, x, prediction = surrogate.outer_model(self.domain, literal=plain)
+        if plain:
+            circuit = surrogate.model.circuit(self.problem, surrogate.graph, reduce=False)
+            model.lower[x], model.upper[x] = box.lower, box.upper
+            return model, x, prediction, embed_plain(model, x, prediction, circuit, box)
+        ranges = self.tighten(box, incumbent)
+        return model, x, prediction, embed_reduced(model, x, prediction, ranges, surrogate.direct)
+
+    def run(
+        self, incumbent: Candidate, full: bool, plain: bool, solver: Any = None
+    ) -> tuple[Candidate, Report]:
+        box = self.problem.x if full else self.core(incumbent)
+        whole = np.array_equal([box.lower, box.upper], [self.problem.x.lower, self.problem.x.upper])
+        best, error, size = incumbent, None, (0, 0, 0)
+        try:
+            model, x, prediction, binaries = self.build(box, incumbent, plain)
+            size = binaries, len(model.low), int((model.lower < model.upper).sum())
+            best, error = self.solve(model, x, prediction, incumbent, solver)
+        except OutOfTime:
+            pass
+        status = "time_limit" if error is None else "optimal" if whole else "core_optimal"
+        return best, Report(status, best.prediction * self.surrogate.graph.unit, error, *size)
+
+    def solve(
+        self, model: Milp, x: Array, prediction: Array, incumbent: Candidate, solver: Any
+    ) -> tuple[Candidate, float | None]:
+        """CBC's decision and its error against the forward pass; no error at the time limit.
+
+        CBC can call a wrong answer optimal, so an answer that fails a check is tried again.
+        """
+        surrogate, problem = self.surrogate, self.problem
+        small = (model.integer & (model.lower < model.upper)).sum() <= SMALL_MODEL
+        for options in (QUICK, CAREFUL, STANDARD) if small else (CAREFUL, QUICK, STANDARD):
+            outcome = solve_pulp(model, self.deadline, options, solver)
+            if outcome.values is None:
+                if outcome.status == "stopped":
+                    return incumbent, None
+                fault = "called a feasible model infeasible"
+                continue
+            decision = problem.x.snap(outcome.values[x])
+            allowed = problem.coupled or problem.meets(problem.leader, decision, 0 * problem.q)
+            found = surrogate.evaluate(self.domain, decision, np.inf)
+            if outcome.status == "stopped":
+                return (found if allowed and found.value < incumbent.value else incumbent), None
+            forward = float(surrogate.model.predict(surrogate.graph, decision[None])[0])
+            error = abs(outcome.values[prediction].item() - forward) / max(1.0, abs(forward))
+            value = found.value if surrogate.direct else model.cost @ outcome.values
+            allowance = MAX_ERROR * max(surrogate.weight, abs(incumbent.value))
+            if not allowed:
+                fault = "returned a decision that breaks the leader's rows"
+            elif not error < MAX_ERROR:
+                fault = f"misses the forward pass by {error:.1e}"
+            elif value > incumbent.value + allowance:
+                fault = "called a decision optimal that is worse than a known one"
+            else:
+                return found, error
+        raise SolverError(f"the MILP solver {fault}")

@@ -1,0 +1,75 @@
+"""Every choice that shapes a dataset or a model. They travel in the `.npz` files."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Settings:
+    preset: str = "default"
+
+    # Data. A group is one instance with `decisions` sampled leader decisions.
+    family: str = "knapsack"
+    sizes: tuple[int, ...] = (10, 20, 30, 50, 100)
+    groups: int = 3000  # in all, spread evenly over the sizes or the user's instances
+    decisions: int = 8
+
+    # Network.
+    network: str = "graph"  # or "set", Neur2BiLO's
+    features: str = "priced"  # or "unpriced", "published"
+    target: str = "auto"  # "follower" is φ; "leader" is g·y; "auto" is φ if the objectives oppose
+    depth: int = 2
+    width: int = 16
+    broadcast: bool = True
+
+    # Training.
+    epochs: int = 40
+    rounds: int = 3  # times that decisions near the network's own choice are labelled and added
+    batch: int = 8  # groups
+    learning_rate: float = 5e-3
+    anneal: bool = True
+    weight_decay: float = 0.01
+    huber: float = 0.1
+    level_weight: float | None = 0.02  # of a group's mean error against its spread; None: no split
+    over_weight: float = 1.0  # of over-prediction against under-prediction
+
+    # λ of the slack model. None minimises the prediction itself where the objectives allow it.
+    slack_penalty: float | None = None
+
+
+PAPER = Settings(
+    preset="paper",
+    sizes=(20, 40, 60, 80, 100),
+    groups=10_000,
+    decisions=1,
+    features="published",
+    target="follower",
+    width=32,
+    epochs=500,
+    rounds=0,
+    batch=32,
+    learning_rate=1e-3,
+    anneal=False,
+    huber=2.0,
+    level_weight=None,
+    slack_penalty=0.1,
+)
+PRESETS = {"default": Settings(), "paper": PAPER}
+
+# A label costs about a hundred times more where no dynamic program applies.
+MILP_GROUPS = 900
+FAMILY_SIZES = {"multiknapsack": (20, 30), "assignment": (4, 5, 6, 8)}
+
+
+def preset_for(preset: str, family: str, sizes: tuple[int, ...] = ()) -> Settings:
+    """The preset's settings for a generated family, or for "files": the user's instances."""
+    base = PRESETS[preset]
+    sizes = () if family == "files" else sizes or FAMILY_SIZES.get(family, base.sizes)
+    groups = base.groups if family == "knapsack" else MILP_GROUPS
+    if preset == "paper":
+        groups = 2000 * max(len(sizes), 1)
+    return replace(base, family=family, sizes=sizes, groups=groups)
+
+
+def settings_from(stored: dict[str, Any]) -> Settings:
+    return Settings(**stored | {"sizes": tuple(stored["sizes"])})

@@ -1,0 +1,83 @@
+"""Versioned `.npz` artifacts, written atomically and never pickled."""
+
+import json
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .errors import InputError
+from .problem import Array
+
+FORMAT_VERSION = 1
+
+
+def beside(path: Path, role: str) -> Path:
+    """model.npz → model.<role>.npz."""
+    return path.with_name(f"{path.name.removesuffix('.npz')}.{role}.npz")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that takes the place of `path` only once it is complete."""
+    scratch = path.with_name(f".{path.name}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield scratch
+            os.replace(scratch, path)
+        finally:
+            scratch.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}") from error
+
+
+def save(path: Path, kind: str, meta: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
+    header = {"format_version": FORMAT_VERSION, "kind": kind, "meta": json.dumps(meta)}
+    with replacing(path) as scratch, open(scratch, "wb") as file:
+        np.savez_compressed(file, allow_pickle=False, **header, **arrays)  # type: ignore[arg-type]
+        file.flush()
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def opened(path: Path, kind: str) -> Iterator[tuple[dict[str, Any], dict[str, Array]]]:
+    """Yield (meta, arrays). Whatever is missing or malformed inside becomes an InputError."""
+    try:
+        with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as archive:
+            arrays = dict(archive)
+        version, found = int(arrays.pop("format_version")), str(arrays.pop("kind"))
+        if version > FORMAT_VERSION:
+            raise InputError(f"format version {version} is newer than this release; upgrade it")
+        if found != kind:
+            raise InputError(f"holds a {found}, but a {kind} is needed here")
+        yield json.loads(str(arrays.pop("meta"))), arrays
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror or error}") from error
+    except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError) as error:
+        raise InputError(f"{path}: corrupt, or not a Graph4BiLO {kind} ({error})") from error
+
+
+def pack(prefix: str, records: Sequence[Mapping[str, Array]]) -> dict[str, Array]:
+    """Records of vectors as two arrays a field: all values end to end, and each one's length."""
+    arrays = {}
+    for key in records[0] if records else ():
+        arrays[f"{prefix}.{key}"] = np.concatenate([record[key] for record in records])
+        arrays[f"{prefix}.{key}.lengths"] = np.array([len(record[key]) for record in records])
+    return arrays
+
+
+def unpack(prefix: str, arrays: Mapping[str, Array]) -> list[dict[str, Array]]:
+    fields = {
+        name.removeprefix(f"{prefix}."): np.split(values, np.cumsum(arrays[f"{name}.lengths"])[:-1])
+        for name, values in arrays.items()
+        if name.startswith(f"{prefix}.") and not name.endswith(".lengths")
+    }
+    return [dict(zip(fields, row, strict=True)) for row in zip(*fields.values(), strict=True)]
