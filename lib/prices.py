@@ -10,7 +10,7 @@ from .knapsack import fractional_knapsack
 from .problem import Array, Bilevel, largest, row_index
 from .structure import interdiction, reach
 
-STEPS = 5
+STEPS = 4
 DAMPING = 0.9  # keeps the point off the bounds, where prices are not unique
 
 
@@ -23,22 +23,31 @@ class Prices:
 
 
 def relaxation_prices(problem: Bilevel, deadline: float = np.inf) -> Prices:
-    """Prices at a fractional point, moved a few times towards what would harm the follower most."""
-    x, budget = problem.x, problem.budget
-    span = x.upper - x.lower
+    """Prices at a fractional point, moved a few times towards what would harm the follower most.
+
+    That can stall on a plateau, so there are two starts: an even spread of the budget, and the
+    variables that share rows with the follower's largest profits. The lower LP value wins.
+    """
+    x, budget, rows = problem.x, problem.budget, problem.follower
+    span, size = x.upper - x.lower, reach(problem)
     cost, room = budget.cost * span, max(budget.limit - budget.cost @ x.lower, 0.0)
-    share = np.full(len(x), min(room / cost.sum(), DAMPING) if cost.any() else 0.5)
-    size = reach(problem)
-    prices = Prices(np.zeros(len(problem.follower)), np.zeros(len(problem.y)), 0 * span, 0.0)
-    for _ in range(STEPS):
-        solved = _follower_lp(problem, x.lower + share * span, size, deadline)
-        if solved is None:
-            break
-        harm = problem.follower.on_x.T @ solved[0]
-        response, price = fractional_knapsack(harm * span, cost, room)
-        prices = Prices(*solved, harm, price)
-        share += DAMPING * (response - share)
-    return prices
+    even = np.full(len(x), min(room / cost.sum(), DAMPING) if cost.any() else 0.5)
+    exposure = (rows.on_x != 0).T @ ((rows.on_y != 0) @ np.abs(problem.q * size))
+    pointed = even + DAMPING * (fractional_knapsack(exposure, cost, room)[0] - even)
+    found, columns = [], rows.on_x.T
+    for share in (even, pointed):
+        prices = None
+        for _ in range(STEPS):
+            solved = _follower_lp(problem, x.lower + share * span, size, deadline)
+            if solved is None:
+                break
+            harm = columns @ solved[0]
+            response, price = fractional_knapsack(harm * span, cost, room)
+            prices = Prices(*solved, harm, price)
+            share = share + DAMPING * (response - share)
+        found += [prices] if prices else []
+    nothing = Prices(np.zeros(len(rows)), np.zeros(len(problem.y)), 0 * span, 0.0)
+    return min(found, key=lambda prices: problem.q @ prices.y, default=nothing)
 
 
 def _follower_lp(

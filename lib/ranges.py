@@ -33,21 +33,16 @@ class Folded:
 
 
 class Ranges:
-    """low ≤ z ≤ high for the input z of every unit, for all x in the region.
-
-    Lines below undecided ReLUs are chosen to touch them at `point`.
-    """
+    """low ≤ z ≤ high for the input z of every unit, for all x in the region."""
 
     def __init__(
         self,
         circuit: Circuit,
         region: Region,
-        point: Array,
         deadline: float,
         wider: "Ranges | None" = None,
     ) -> None:
-        self.circuit, self.region, self.point, self.deadline = circuit, region, point, deadline
-        self.at_point = circuit.values(point)
+        self.circuit, self.region, self.deadline = circuit, region, deadline
         size = len(circuit.output)
         self.low = np.full(size, -np.inf) if wider is None else wider.low.copy()
         self.high = np.full(size, np.inf) if wider is None else wider.high.copy()
@@ -89,11 +84,9 @@ class Ranges:
             if not part.any():
                 continue
             if layer.relu:
-                low, high = self.low[layer.span], self.high[layer.span]
-                slope, intercept = chord(low, high)
-                tangent = np.where((low < 0) & (high > 0), self.at_point[layer.span] > 0, slope)
+                slope, intercept = chord(self.low[layer.span], self.high[layer.span])
                 constant += np.minimum(part, 0) @ intercept
-                part = part * np.where(part < 0, slope, tangent)
+                part = part * np.where(part < 0, slope, slope > 0.5)
             constant += part @ layer.offset
             C = C + part @ layer.matrix
         return C, constant
@@ -112,18 +105,17 @@ class Ranges:
         low, high = self.extremes(products, np.arange(len(owners)))
         return Folded(circuit.constant + alone[0].sum(), linear, owners, products, low, high)
 
-    def underestimate(self) -> tuple[Array, float]:
+    def underestimate(self, point: Array) -> tuple[Array, float]:
         """(slope, constant) of a linear ℓ(x) ≤ φ_G(x) on the region.
 
-        Units of positive weight give their tangent, the others their chord. Each product obeys
-        x·t ≥ low·x and x·t ≥ t − high·(1 − x); take the one that is exact at the point.
+        Units of positive weight give their tangent at mid-range, the others their chord. A product
+        obeys x·t ≥ low·x and x·t ≥ t − high·(1 − x); take the one that is exact at `point`.
         """
         head = self.head
         slope, intercept = chord(self.head_low, self.head_high)
         convex = self.head_open & (head.weight > 0)
-        tangent = head.base + self.at_point[head.shared] > 0
-        folded = self.fold(np.where(convex, tangent, slope), np.where(convex, 0.0, intercept))
-        raised = self.point[folded.owners] > 0.5
+        folded = self.fold(np.where(convex, slope > 0.5, slope), np.where(convex, 0.0, intercept))
+        raised = point[folded.owners] > 0.5
         linear = folded.linear + folded.products.T @ raised.astype(float)
         linear[folded.owners] += np.where(raised, folded.high, folded.low)
         on_x, constant = self.substitute(linear[None])

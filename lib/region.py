@@ -61,14 +61,16 @@ class Region:
         point[rows[binding], split[binding]] = np.clip(share, 0, 1)
         return np.minimum(reduced, 0).sum(axis=1) - price * room, point, reduced
 
-    def cut(self, slope: Array, ceiling: float) -> "Region":
-        """Add slope·x ≤ ceiling, and shrink the box by what its reduced costs rule out."""
+    def cut(self, slope: Array, ceiling: float) -> "Region | None":
+        """Add slope·x ≤ ceiling, and shrink the box by its reduced costs; None if nothing is left."""
         lower, upper = self.box.lower.copy(), self.box.upper.copy()
         free = np.flatnonzero(lower < upper)
+        gap = ceiling - replace(self, cuts=()).least(slope[None])[0]
+        if gap < 0:
+            return None
         if len(free):
             span = (upper - lower)[free]
-            value, _, reduced = self._over_budget((slope[free] * span)[None], free)
-            gap = max(ceiling - slope @ lower - value[0], 0.0)
+            _, _, reduced = self._over_budget((slope[free] * span)[None], free)
             rate = reduced[0] / span
             play = np.divide(gap, np.abs(rate), out=span.copy(), where=np.abs(reduced[0]) > gap)
             play = np.where(self.box.integer[free], np.floor(play + 1e-9), play)

@@ -11,16 +11,12 @@ from .errors import OutOfTime, SolverError
 from .leader import Domain, marginal
 from .milp import Milp
 from .problem import Array, Variables
-from .ranges import Ranges
-from .region import Region
 from .surrogate import Candidate, Surrogate
+from .tighten import Tightening
 
 CORE_SIZE = 14
-MAX_ROUNDS = 40
-FEW_UNITS = 20  # CBC settles this many undecided units faster than another round would
 SMALL_MODEL = 60  # binaries
 MAX_ERROR = 1e-5
-MARGIN = 1e-6  # in units of prediction: keeps the incumbent clear of the solver's tolerances
 
 
 @dataclass(frozen=True)
@@ -47,27 +43,6 @@ class Search:
         lower[free], upper[free] = x.lower[free], x.upper[free]
         return Variables(lower, upper, x.integer)
 
-    def tighten(self, box: Variables, incumbent: Candidate) -> Ranges:
-        """Shrink the ranges to those of decisions that are at least as good as the incumbent.
-
-        With ℓ ≤ φ_G on the region, each such decision meets f·x + weight·ℓ(x) ≤ U − floor. That
-        cut narrows the ranges, which makes the next ℓ tighter.
-        """
-        surrogate, budget = self.surrogate, self.problem.budget
-        circuit, weight = surrogate.circuit, surrogate.weight
-        ceiling = (incumbent.value - surrogate.floor) / weight
-        ceiling += MARGIN * max(1.0, abs(ceiling))
-        ranges = Ranges(circuit, Region(box, budget.cost, budget.limit), incumbent.x, self.deadline)
-        counts = [np.inf, np.inf, ranges.undecided]
-        for _ in range(MAX_ROUNDS if np.isfinite(ceiling) else 0):
-            if counts[-1] <= FEW_UNITS or counts[-1] > 0.995 * counts[-3]:
-                break
-            slope, constant = ranges.underestimate()
-            region = ranges.region.cut(slope + self.problem.f / weight, ceiling - constant)
-            ranges = Ranges(circuit, region, incumbent.x, self.deadline, ranges)
-            counts.append(ranges.undecided)
-        return ranges
-
     def build(
         self, box: Variables, incumbent: Candidate, plain: bool
     ) -> tuple[Milp, Array, Array, int]:
@@ -78,7 +53,7 @@ class Search:
             circuit = surrogate.model.circuit(self.problem, surrogate.graph, reduce=False)
             model.lower[x], model.upper[x] = box.lower, box.upper
             return model, x, prediction, embed_plain(model, x, prediction, circuit, box)
-        ranges = self.tighten(box, incumbent)
+        ranges = Tightening(surrogate, self.domain, incumbent, self.deadline).run(box)
         return model, x, prediction, embed_reduced(model, x, prediction, ranges, surrogate.direct)
 
     def run(
