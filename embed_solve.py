@@ -17,7 +17,6 @@ from pathlib import Path
 from typing import TextIO
 
 import numpy as np
-from tqdm import tqdm
 
 from lib import cli
 from lib.dataset import TEST, load_dataset
@@ -27,6 +26,7 @@ from lib.labelling import generate
 from lib.model import SHIPPED, Model, UnfitModel, load_model
 from lib.parallel import ordered_map, workers
 from lib.problem import Bilevel
+from lib.progress_bar import progress_bar
 from lib.result import Result
 from lib.solving import FORMULATIONS, METHODS, REFINE, SEARCHES, TIME_LIMIT, attempt
 
@@ -134,8 +134,9 @@ def main() -> int:
     failures: list[Exception] = []
     with workers(min(args.jobs, len(names))) as executor:
         results = zip(names, ordered_map(work, sources, executor), strict=True)
-        hidden = out.isatty() or len(names) == 1 or None  # None: shown only on a terminal
-        for name, result in tqdm(results, "solving", len(names), leave=False, disable=hidden):
+        if os.isatty(2) and not out.isatty():  # otherwise the results themselves show progress
+            results = progress_bar(results, "solving", len(names))
+        for name, result in results:
             if isinstance(result, Exception):
                 failures.append(result)
                 message = explain(name, result, args.aux)

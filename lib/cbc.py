@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import tempfile
 import time
@@ -14,14 +15,15 @@ import cbcbox
 import numpy as np
 import pulp
 
-from .errors import OutOfTime, SolverError, seconds_left
+from .clock import seconds_left, timed
+from .errors import OutOfTime, SolverError
 from .milp import Milp, Outcome
 
 # On the small models that the reduction leaves, plain branching beats everything else.
 QUICK = ("-preprocess", "off", "-cuts", "off", "-heuristicsOnOff", "off")
 CAREFUL = ("-preprocess", "off")
 STANDARD = ()
-TOLERANCES = ("-increment", "1e-8", "-allowableGap", "1e-8", "-integerTolerance", "1e-8")
+TOLERANCES = ("-ratio", "0", "-allow", "1e-8", "-increment", "1e-8", "-integerT", "1e-8")
 GRACE = 0.3  # seconds past the deadline, after which CBC is killed
 WRITING_COST = 4.0  # PuLP's uninterruptible write takes up to this many times the build
 
@@ -71,21 +73,30 @@ def add_to_pulp(
 
 
 def solve_pulp(
-    model: Milp, deadline: float, options: Sequence[str] = STANDARD, solver: Any = None
+    model: Milp,
+    deadline: float,
+    timings: dict[str, float],
+    options: Sequence[str] = STANDARD,
+    solver: Any = None,
 ) -> Outcome:
     """Build the PuLP problem and solve it with CBC, or with another PuLP `solver`."""
     problem = pulp.LpProblem("surrogate", pulp.LpMinimize)
     rest, free = model.without_fixed()
     try:
-        last_useful_moment = time.perf_counter() + seconds_left(deadline) / (1 + WRITING_COST)
-        variables = add_to_pulp(problem, rest, "v", {}, last_useful_moment)
-        # Zero costs are listed too: PuLP leaves out a variable that occurs nowhere.
-        costs = (rest.cost * rest.cost_scale).tolist()
-        problem.setObjective(expression(list(zip(variables, costs, strict=True))))
-        if solver is None:
-            outcome = _run_cbc(problem, len(variables), options, deadline)
-        else:
-            outcome = _run_other(problem, variables, solver, deadline)
+        with tempfile.TemporaryDirectory(prefix="graph4bilo-") as folder:
+            with timed(timings, "pulp"):
+                last_moment = time.perf_counter() + seconds_left(deadline) / (1 + WRITING_COST)
+                variables = add_to_pulp(problem, rest, "v", {}, last_moment)
+                # Zero costs are listed too: PuLP leaves out a variable that occurs nowhere.
+                costs = (rest.cost * rest.cost_scale).tolist()
+                problem.setObjective(expression(list(zip(variables, costs, strict=True))))
+                if solver is None:
+                    problem.writeMPS(str(Path(folder, "model.mps")))
+            with timed(timings, "solver"):
+                if solver is None:
+                    outcome = _parse(_run_cbc(folder, options, deadline), len(variables), deadline)
+                else:
+                    outcome = _run_other(problem, variables, solver, deadline)
     except (OutOfTime, subprocess.TimeoutExpired):
         return Outcome("stopped")
     if outcome.values is None:
@@ -95,35 +106,33 @@ def solve_pulp(
     return Outcome(outcome.status, values)
 
 
-def _run_cbc(problem: Any, columns: int, options: Sequence[str], deadline: float) -> Outcome:
+def _run_cbc(folder: str, options: Sequence[str], deadline: float) -> str:
     """PuLP's own launcher cannot kill CBC, leaves files behind and splits paths at spaces."""
-    with tempfile.TemporaryDirectory(prefix="graph4bilo-") as folder:
-        problem.writeMPS(str(Path(folder, "model.mps")))
-        left = min(seconds_left(deadline), 1e6)
-        binary = os.environ.get("GRAPH4BILO_CBC") or _packaged_cbc()
-        limit = ("-sec", f"{left:.3f}", "-timeMode", "elapsed")
-        command = [binary, "model.mps", *limit, *TOLERANCES, *options, "-solve", "-solu", "answer"]
-        try:
-            run = subprocess.run(
-                command,
-                cwd=folder,
-                env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # its thread pool is slow to start
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                text=True,
-                errors="replace",
-                timeout=left + GRACE,
-            )
-            if run.returncode != 0:
-                raise SolverError(f"CBC crashed with exit status {run.returncode}")
-            answer = Path(folder, "answer").read_text()
-        except OSError as error:
-            raise SolverError(f"CBC gave no answer: {error}") from error
+    left = min(seconds_left(deadline), 1e6)
+    named = os.environ.get("GRAPH4BILO_CBC")
+    binary = os.path.abspath(shutil.which(named) or named) if named else _packaged_cbc()
+    limit = ("-sec", f"{left:.3f}", "-timeMode", "elapsed")
+    try:
+        run = subprocess.run(
+            [binary, "model.mps", *limit, *TOLERANCES, *options, "-solve", "-solu", "answer"],
+            cwd=folder,
+            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # its thread pool is slow to start
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=left + GRACE,
+        )
+        if run.returncode != 0:
+            raise SolverError(f"CBC crashed with exit status {run.returncode}")
+        return Path(folder, "answer").read_text(errors="replace")
+    except OSError as error:
+        raise SolverError(f"CBC gave no answer: {error}") from error
 
+
+def _parse(answer: str, columns: int, deadline: float) -> Outcome:
     verdict = answer.partition("\n")[0]
     values = np.zeros(columns)
-    for column, value in re.findall(r"\sv(\d+)\s+([-+.\deE]+)\s", answer):
-        values[int(column)] = float(value)
+    for column, value in re.findall(r"\sv(\d+)\s+(-?\d+\.?\d*(?:e[-+]\d+)?)\s", answer):
+        values[int(column) : int(column) + 1] = float(value)
     if verdict.startswith("Optimal"):
         return Outcome("optimal", values)
     if verdict.startswith("Stopped"):

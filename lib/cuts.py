@@ -1,11 +1,11 @@
-"""What one known reply ŷ proves about φ elsewhere: wherever ŷ stays feasible, φ(x) ≥ q·ŷ."""
+"""Cuts on the leader's decision. Most rest on this: wherever a reply ŷ is feasible, φ ≥ q·ŷ."""
 
 import numpy as np
 from scipy import sparse
 
 from .follower import Reply
 from .milp import Milp
-from .problem import Array, Bilevel, Sparse
+from .problem import Array, Bilevel, Sparse, with_rounding
 from .structure import Interdiction
 
 CONTINUOUS_STEP = 1e-3  # of its range: how far a continuous x must move to leave a cut behind
@@ -20,10 +20,21 @@ def grain(values: Array) -> float | None:
     return None
 
 
-def interdiction_cut(problem: Bilevel, view: Interdiction, y: Array) -> tuple[float, Array]:
-    """φ(x) ≥ total − lost·x in a packing problem: ŷ less its blocked items is still a reply."""
-    gains = np.maximum(problem.q, 0) * y
-    return float(gains.sum()), view.per_blocker(gains, len(problem.x))
+def interdiction_cut(view: Interdiction, gains: Array, n: int) -> tuple[float, Array]:
+    """φ(x) ≥ total − lost·x, for gains q_j·ŷ_j: less its blocked items, ŷ is still a packing."""
+    gains = np.maximum(gains, 0)
+    return float(gains.sum()), view.per_blocker(gains, n)
+
+
+def forbid_overrun(model: Milp, columns: Array, problem: Bilevel, x: Array) -> bool:
+    """If x passes the budget within a solver's tolerance, forbid its dearest items together."""
+    cost, limit = problem.budget.cost * x, with_rounding(problem.budget.limit)
+    if cost.sum() <= limit or not problem.x.binary[problem.budget.cost > 0].all():
+        return False
+    order = np.argsort(-cost)[: np.count_nonzero(cost)]
+    cover = order[: np.searchsorted(np.cumsum(cost[order]), limit, "right") + 1]
+    model.add_rows([(np.ones((1, len(cover))), columns[cover])], high=len(cover) - 1)
+    return True
 
 
 def add_value_cut(

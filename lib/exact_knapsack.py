@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .clock import seconds_left
 from .cuts import grain
-from .errors import seconds_left
 from .follower import repair
 from .knapsack import profit_ratio
 from .problem import Array, Bilevel, with_rounding

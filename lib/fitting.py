@@ -6,7 +6,6 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
 from . import store
 from .batch import Batch
@@ -17,6 +16,7 @@ from .labelling import Job, label
 from .model import Model, graph_of, new_network
 from .optimiser import AdamW, huber, loss
 from .problem import Array
+from .progress_bar import progress_bar
 from .settings import Settings
 from .structure import traits
 
@@ -34,7 +34,7 @@ class Training:
             opposed = all(problem.opposition for problem in data.problems.values())
             settings = replace(settings, target="follower" if opposed else "leader")
         self.settings, self.groups = settings, list(data.groups)
-        problems = tqdm(data.problems.items(), "graphs", unit="graph", leave=False)
+        problems = progress_bar(data.problems.items(), "graphs", len(data.problems))
         self.graphs = {i: graph_of(problem, settings) for i, problem in problems}
         self.traits = sorted(set().union(*map(traits, data.problems.values())))
         if not any(g.split == TRAIN and np.isfinite(self.labels(g)).any() for g in self.groups):
@@ -120,14 +120,7 @@ class Training:
             for r in range(1, settings.rounds + 1)
         ]
         training: Batches = []
-        bar = tqdm(
-            range(done, settings.epochs),
-            "training",
-            settings.epochs,
-            initial=done,
-            unit="epoch",
-            leave=False,
-        )
+        bar = progress_bar(range(done, settings.epochs), "training", settings.epochs, done)
         for epoch in bar:
             if self.round < settings.rounds and epoch >= due[self.round]:
                 training = []

@@ -7,8 +7,11 @@ import numpy as np
 from .errors import InputError, OutOfTime, SolverError
 from .knapsack import solve_knapsack
 from .milp import Milp, solve_highs
+from .packing import solve_packing
 from .problem import Array, Bilevel
 from .structure import interdiction
+
+MAX_DENSE = 100_000  # rows × items
 
 
 @dataclass(frozen=True)
@@ -44,9 +47,14 @@ def _best_reply(problem: Bilevel, x: Array, deadline: float) -> Array | None:
         y = problem.oracle(problem, x)
         return None if y is None else np.asarray(y, float)
     view, rows = interdiction(problem), problem.follower
-    if view is not None and view.weight is not None:
+    if view is not None and view.packing and problem.y.integer.all() and (view.upper <= 1).all():
         profit = problem.q * view.upper * view.unblocked(x)
-        return solve_knapsack(profit, view.weight, float(view.capacity.sum()), deadline)
+        if view.weight is not None:
+            return solve_knapsack(profit, view.weight, float(view.capacity.sum()), deadline)
+        if len(view.capacity) * len(profit) <= MAX_DENSE:
+            y = solve_packing(profit, view.use.toarray(), view.capacity, deadline)
+            if y is not None:
+                return y
     model = Milp()
     columns = model.add_variables(problem.y, -problem.q)
     model.add_rows([(rows.on_y, columns)], high=rows.limit - rows.on_x @ x)

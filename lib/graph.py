@@ -155,3 +155,12 @@ def _edges(
         edges[kind, "c"] = row, column, value / into_row[row]
         edges["c", kind] = column, row, value / from_row[row]
     return edges
+
+
+def whole_adjacency(graph: Graph) -> Sparse:
+    """Which nodes are joined, numbered type by type."""
+    counts = [len(graph.features[t]) for t in TYPES]
+    first = dict(zip(TYPES, np.cumsum([0, *counts[:-1]]), strict=True))
+    ends = [(first[s] + edges[0], first[t] + edges[1]) for (t, s), edges in graph.edges.items()]
+    targets, sources = map(np.concatenate, zip(*ends, strict=True))
+    return sparse.csr_array((np.ones(len(targets)), (targets, sources)), (sum(counts),) * 2)

@@ -4,11 +4,11 @@ import numpy as np
 from scipy import sparse
 
 from .cbc import solve_pulp
-from .errors import InputError, seconds_left
+from .clock import OVERTIME, seconds_left
+from .errors import InputError
 from .follower import repair
 from .knapsack import fractional_knapsack, profit_ratio
 from .leader import Domain
-from .learned import OVERTIME
 from .problem import Array, Bilevel
 from .result import Progress
 from .sampling import decide
@@ -93,5 +93,5 @@ def _dual_milp(problem: Bilevel, view: Interdiction, deadline: float) -> Array |
     entries = profit[blocked], (blocked, view.blocker[blocked])
     blocking = sparse.csr_array(entries, (len(profit), len(x)))
     model.add_rows([(1.0, surplus), (view.use.T, prices), (blocking, x)], low=profit)
-    outcome = solve_pulp(model, deadline - min(seconds_left(deadline) / 10, 10.0))
+    outcome = solve_pulp(model, deadline - min(seconds_left(deadline) / 10, 10.0), {})
     return None if outcome.values is None else problem.x.snap(outcome.values[x])

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from .errors import SolverError, seconds_left
+from .clock import seconds_left
+from .errors import SolverError
 from .problem import ROUNDING, Array, with_rounding
 
 MAX_STATES = 5_000_000

@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
 from . import store
 from .dataset import TEST, TRAIN, VALIDATION, Group, fingerprint, pack_groups, unpack_groups
@@ -17,6 +16,7 @@ from .follower import Reply, repair
 from .model import Model
 from .parallel import ordered_map
 from .problem import Bilevel
+from .progress_bar import progress_bar
 from .sampling import decide, sample_scores
 from .settings import Settings
 from .structure import interdiction
@@ -34,6 +34,8 @@ class Job:
 
 
 def generate(settings: Settings, n: int, rng: np.random.Generator) -> Bilevel:
+    if settings.family == "tang":  # the studies' own distribution, for baselines that need it
+        return tang_knapsack(n, rng, rng.choice([0.25, 0.5, 0.75]))
     published = settings.preset == "paper" and settings.family == "knapsack"
     return tang_knapsack(n, rng) if published else FAMILIES[settings.family](n, rng)
 
@@ -114,16 +116,12 @@ def label(
     work = partial(label_group, settings, seed, round_, model)
     results = ordered_map(work, jobs[len(groups) :], executor, chunk)
     next_save = time.monotonic() + SAVE_EVERY
-    with tqdm(
-        desc="labelling", total=len(jobs), initial=len(groups), unit="group", leave=False
-    ) as bar:
-        try:
-            for group in results:
-                groups.append(group)
-                bar.update()
-                if time.monotonic() > next_save:
-                    next_save = save_progress()
-        except KeyboardInterrupt:
-            save_progress()
-            raise
+    try:
+        for group in progress_bar(results, "labelling", len(jobs), len(groups)):
+            groups.append(group)
+            if time.monotonic() > next_save:
+                next_save = save_progress()
+    except KeyboardInterrupt:
+        save_progress()
+        raise
     return groups

@@ -1,13 +1,12 @@
 """The Graph4BiLO method on one instance: embed the network, solve, repair, refine."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from .clock import OVERTIME, timed
 from .follower import repair
 from .model import Model, graph_of
 from .problem import Array, Bilevel
@@ -17,18 +16,8 @@ from .search import Search
 from .structure import interdiction
 from .surrogate import Surrogate
 
-OVERTIME = 0.6  # seconds past the limit that the steps to a first solution may take
 REPAIR_SHARE = 0.25  # of the time limit, kept from CBC for the repair where that is a MILP
 MAX_EXCLUSIONS = 100
-
-
-@contextmanager
-def _timed(progress: Progress, step: str) -> Iterator[None]:
-    start = time.perf_counter()
-    try:
-        yield
-    finally:
-        progress.timings[step] = progress.timings.get(step, 0.0) + time.perf_counter() - start
 
 
 def solve_learned(
@@ -46,14 +35,14 @@ def solve_learned(
     view = interdiction(problem)
     quick_repair = view is not None and view.weight is not None
     reserve = 0.0 if quick_repair else min(REPAIR_SHARE * (deadline - time.perf_counter()), 10.0)
-    with _timed(progress, "graph"):
+    with timed(progress.timings, "graph"):
         graph = graph_of(problem, model.settings, last_moment)
-    with _timed(progress, "circuit"):
+    with timed(progress.timings, "circuit"):
         surrogate = Surrogate(problem, model, graph)
 
     domain = surrogate.first_domain()
     while progress.best is None:
-        with _timed(progress, "descent"):
+        with timed(progress.timings, "descent"):
             start = domain.anchor(last_moment)
             if start is None:
                 # With a continuous linking variable, an exclusion also removes nearby decisions.
@@ -61,10 +50,9 @@ def solve_learned(
                     progress.bound = np.inf
                 return
             incumbent = surrogate.descend(domain, start, last_moment - reserve)
-        search = Search(surrogate, domain, deadline - reserve)
-        with _timed(progress, "embedding"):
-            decision, progress.surrogate = search.run(incumbent, full, plain, solver)
-        with _timed(progress, "repair"):
+        search = Search(surrogate, domain, deadline - reserve, progress.timings)
+        decision, progress.surrogate = search.run(incumbent, full, plain, solver)
+        with timed(progress.timings, "repair"):
             reply = repair(problem, decision.x, last_moment)
         progress.record(reply)
         if progress.best is None:
@@ -78,9 +66,9 @@ def solve_learned(
     if progress.cost > floor and refine:
 
         def scores(x: Array) -> Array:
-            return problem.f + surrogate.weight * surrogate.circuit.linearise(x)[1]
+            return surrogate.linearised(x).scores
 
-        with _timed(progress, "refinement"):
+        with timed(progress.timings, "refinement"):
             refinement = Refinement(problem, progress.best, scores, deadline)
             progress.best = refinement.run(refine)
         progress.follower_solves += refinement.solves

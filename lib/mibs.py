@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
-from .errors import InputError, SolverError, seconds_left
+from .clock import OVERTIME, seconds_left
+from .errors import InputError, SolverError
 from .follower import repair
-from .learned import OVERTIME
 from .problem import Array, Bilevel, Rows, Variables
 from .result import Progress
 from .structure import interdiction

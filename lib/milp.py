@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import optimize, sparse
 
-from .errors import SolverError, seconds_left
+from .clock import seconds_left
+from .errors import SolverError
 from .problem import Array, Rows, Sparse, Variables, largest, row_index
 
 HIGHS_OPTIONS = {

@@ -94,6 +94,15 @@ class GraphNetwork(Network):
 
         return prediction, backward
 
+    def states(self, batch: Batch) -> list[States]:
+        """H⁰, each layer's output and the broadcast's, for inspection; one decision a graph."""
+        H = {t: batch.features[t] @ self.W[f"input.{t}"] for t in TYPES}
+        H["x"] += batch.x * self.W["input.x"][0]
+        states = [H]
+        for layer in range(1, self.settings.depth + 1):
+            states.append(self.layer(layer, batch, states[-1])[0])
+        return states + ([self.broadcast(batch, states[-1])[0]] if self.settings.broadcast else [])
+
     def layer_weights(self, layer: int, s: str) -> tuple[dict[str, Array], Array]:
         """The matrix applied to each type's states, and the bias, in the sum of messages to s.
 

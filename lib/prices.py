@@ -5,13 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import optimize, sparse
 
-from .errors import seconds_left
+from .clock import seconds_left
 from .knapsack import fractional_knapsack
 from .problem import Array, Bilevel, largest, row_index
 from .structure import interdiction, reach
 
-STEPS = 4
+STEPS = 8
 DAMPING = 0.9  # keeps the point off the bounds, where prices are not unique
+SETTLED = 2e-4
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ def relaxation_prices(problem: Bilevel, deadline: float = np.inf) -> Prices:
             harm = columns @ solved[0]
             response, price = fractional_knapsack(harm * span, cost, room)
             prices = Prices(*solved, harm, price)
+            if np.abs(response - share).max() < SETTLED:
+                break
             share = share + DAMPING * (response - share)
         found += [prices] if prices else []
     nothing = Prices(np.zeros(len(rows)), np.zeros(len(problem.y)), 0 * span, 0.0)

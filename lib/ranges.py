@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from .circuit import Circuit, Head
-from .errors import seconds_left
+from .clock import seconds_left
 from .problem import Array, Sparse
 from .region import Region
 

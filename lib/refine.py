@@ -6,7 +6,8 @@ from itertools import combinations
 
 import numpy as np
 
-from .errors import OutOfTime, seconds_left
+from .clock import seconds_left
+from .errors import OutOfTime
 from .follower import Reply, repair
 from .leader import marginal
 from .problem import ROUNDING, Array, Bilevel

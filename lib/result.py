@@ -36,7 +36,8 @@ class Progress:
         if self.best is None:
             return self.bound == np.inf
         terms = np.abs(np.append(problem.f * self.best.x, problem.g * self.best.y))
-        return bool(self.cost - self.bound <= min(GAP_TOLERANCE * terms.sum(), 1e-3))
+        size = float(terms.sum())
+        return self.cost - self.bound <= min(GAP_TOLERANCE * size, 1e-3 + 1e-12 * size)
 
 
 @dataclass(frozen=True)

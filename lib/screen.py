@@ -19,7 +19,7 @@ class Screen:
         self.totals, self.losses = np.zeros(0), np.zeros((0, len(problem.x)))
 
     def add(self, y: Array) -> None:
-        total, lost = interdiction_cut(self.problem, self.view, y)
+        total, lost = interdiction_cut(self.view, self.problem.q * y, len(self.problem.x))
         self.replies = np.vstack([self.replies, y * (self.problem.q > 0)])
         self.totals, self.losses = np.append(self.totals, total), np.vstack([self.losses, lost])
 

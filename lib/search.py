@@ -1,11 +1,13 @@
 """Find the network's own decision: descend, tighten, embed, and let CBC decide."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from .cbc import CAREFUL, QUICK, STANDARD, solve_pulp
+from .clock import timed
+from .cuts import forbid_overrun
 from .embedding import embed_plain, embed_reduced
 from .errors import OutOfTime, SolverError
 from .leader import Domain, marginal
@@ -16,6 +18,7 @@ from .tighten import Tightening
 
 CORE_SIZE = 14
 SMALL_MODEL = 60  # binaries
+MAX_OVERRUNS = 50
 MAX_ERROR = 1e-5
 
 
@@ -32,9 +35,11 @@ class Report:
 
 
 class Search:
-    def __init__(self, surrogate: Surrogate, domain: Domain, deadline: float) -> None:
+    def __init__(
+        self, surrogate: Surrogate, domain: Domain, deadline: float, timings: dict[str, float]
+    ) -> None:
         self.surrogate, self.domain, self.deadline = surrogate, domain, deadline
-        self.problem = surrogate.problem
+        self.problem, self.timings = surrogate.problem, timings
 
     def core(self, incumbent: Candidate) -> Variables:
         """Fix the variables whose scores are decisive."""
@@ -63,7 +68,8 @@ class Search:
         whole = np.array_equal([box.lower, box.upper], [self.problem.x.lower, self.problem.x.upper])
         best, error, size = incumbent, None, (0, 0, 0)
         try:
-            model, x, prediction, binaries = self.build(box, incumbent, plain)
+            with timed(self.timings, "embedding"):
+                model, x, prediction, binaries = self.build(box, incumbent, plain)
             size = binaries, len(model.low), int((model.lower < model.upper).sum())
             best, error = self.solve(model, x, prediction, incumbent, solver)
         except OutOfTime:
@@ -81,26 +87,31 @@ class Search:
         surrogate, problem = self.surrogate, self.problem
         small = (model.integer & (model.lower < model.upper)).sum() <= SMALL_MODEL
         for options in (QUICK, CAREFUL, STANDARD) if small else (CAREFUL, QUICK, STANDARD):
-            outcome = solve_pulp(model, self.deadline, options, solver)
-            if outcome.values is None:
+            for _ in range(MAX_OVERRUNS):
+                outcome = solve_pulp(model, self.deadline, self.timings, options, solver)
+                decision = None if outcome.values is None else problem.x.snap(outcome.values[x])
+                if decision is None or not forbid_overrun(model, x, problem, decision):
+                    break
+            if outcome.values is None or decision is None:
                 if outcome.status == "stopped":
                     return incumbent, None
                 fault = "called a feasible model infeasible"
                 continue
-            decision = problem.x.snap(outcome.values[x])
             allowed = problem.coupled or problem.meets(problem.leader, decision, 0 * problem.q)
-            found = surrogate.evaluate(self.domain, decision, np.inf)
+            found = surrogate.linearised(decision)
+            if not surrogate.direct:
+                found = replace(found, value=float(model.cost @ outcome.values))
             if outcome.status == "stopped":
                 return (found if allowed and found.value < incumbent.value else incumbent), None
-            forward = float(surrogate.model.predict(surrogate.graph, decision[None])[0])
+            with timed(self.timings, "check"):
+                forward = float(surrogate.model.predict(surrogate.graph, decision[None])[0])
             error = abs(outcome.values[prediction].item() - forward) / max(1.0, abs(forward))
-            value = found.value if surrogate.direct else model.cost @ outcome.values
             allowance = MAX_ERROR * max(surrogate.weight, abs(incumbent.value))
             if not allowed:
                 fault = "returned a decision that breaks the leader's rows"
             elif not error < MAX_ERROR:
                 fault = f"misses the forward pass by {error:.1e}"
-            elif value > incumbent.value + allowance:
+            elif found.value > incumbent.value + allowance:
                 fault = "called a decision optimal that is worse than a known one"
             else:
                 return found, error

@@ -1,6 +1,7 @@
 """The single-level problem in which the network stands in for the follower."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -35,7 +36,7 @@ class Surrogate:
         self.problem, self.model, self.graph = problem, model, graph
         self.circuit = model.circuit(problem, graph)
         self.penalty: float | None = None
-        self.weight, self.floor = graph.unit, 0.0
+        self.weight, self.floor, self.collapses = graph.unit, 0.0, False
         if learns_leader_value(problem, model.settings):
             return
         exchange, penalty = largest(problem.g) / largest(problem.q), model.settings.slack_penalty
@@ -53,8 +54,6 @@ class Surrogate:
             self.weight *= share
             rest = problem.g - share * exchange * problem.q
             self.floor = problem.y.least(np.where(abs(rest) > 1e-12 * abs(problem.g), rest, 0.0))
-
-    collapses = False
 
     @property
     def direct(self) -> bool:
@@ -84,34 +83,42 @@ class Surrogate:
             model.add_rows(terms, low=0.0)
         return model, x, prediction
 
-    def evaluate(self, domain: Domain, x: Array, deadline: float) -> Candidate:
+    def linearised(self, x: Array) -> Candidate:
         prediction, scores = self.circuit.linearise(x)
-        value = self.problem.f @ x + self.weight * prediction
-        if not self.direct:
-            model, columns, phi = self.outer_model(domain)
-            model.lower[columns] = model.upper[columns] = x
-            model.lower[phi] = model.upper[phi] = prediction
-            outcome = solve_highs(model, deadline, gap=1e-3)
-            value = np.inf if outcome.values is None else model.cost @ outcome.values
-        return Candidate(x, float(value), prediction, self.problem.f + self.weight * scores)
+        value = float(self.problem.f @ x + self.weight * prediction)
+        return Candidate(x, value, prediction, self.problem.f + self.weight * scores)
+
+    def evaluate(self, domain: Domain, x: Array, deadline: float) -> Candidate:
+        """In the slack model the value is that of a good y for x, so it is an upper bound."""
+        candidate = self.linearised(x)
+        if self.direct:
+            return candidate
+        model, columns, prediction = self.outer_model(domain)
+        model.lower[columns] = model.upper[columns] = x
+        model.lower[prediction] = model.upper[prediction] = candidate.prediction
+        values = solve_highs(model, deadline, gap=1e-3).values
+        return replace(candidate, value=np.inf if values is None else float(model.cost @ values))
 
     def descend(self, domain: Domain, start: Array, deadline: float) -> Candidate:
-        """Linearise the network, solve the leader's problem on those scores, and repeat."""
-        best = current = self.evaluate(domain, start, deadline)
-        seen, scores = {start.tobytes()}, current.scores
-        try:
-            for step in range(DESCENT_STEPS):
-                x = self._step(domain, current, scores, deadline)
-                if x is None or x.tobytes() in seen:
-                    break
-                seen.add(x.tobytes())
-                current = self.evaluate(domain, x, deadline)
-                # Averaging damps the swings between two decisions that each favour the other.
-                improved = current.value < best.value or step == 0
-                scores = current.scores if improved else (scores + current.scores) / 2
-                best = min(best, current, key=lambda candidate: candidate.value)
-        except OutOfTime:
-            pass
+        """Linearise the network, solve the leader's problem on those scores, and repeat.
+
+        One walk begins at `start` and one at the far corner of the box, feasible or not.
+        """
+        best = self.evaluate(domain, start, deadline)
+        seen = {start.tobytes()}
+        with suppress(OutOfTime):
+            for current in (best, self.linearised(self.problem.x.upper)):
+                scores = current.scores
+                for step in range(DESCENT_STEPS):
+                    x = self._step(domain, current, scores, deadline)
+                    if x is None or x.tobytes() in seen:
+                        break
+                    seen.add(x.tobytes())
+                    last, current = current, self.evaluate(domain, x, deadline)
+                    # Averaging damps the swings between two decisions that favour each other.
+                    improved = step == 0 or current.value < last.value
+                    scores = current.scores if improved else (scores + current.scores) / 2
+                    best = min(best, current, key=lambda candidate: candidate.value)
         return best
 
     def _step(self, domain: Domain, at: Candidate, scores: Array, deadline: float) -> Array | None:

@@ -29,7 +29,9 @@ class Tightening:
         """Ranges over one polytope that holds every decision as good as the incumbent."""
         ranges, _ = self.rounds(box)
         assert ranges is not None, "the incumbent meets every cut"
-        if not self.is_easy(ranges, MANY_UNITS) and self.surrogate.direct:
+        if not self.is_easy(ranges, MANY_UNITS) and (
+            self.surrogate.direct or self.problem.opposition
+        ):
             ranges, _ = self.rounds(self.hull(ranges.region.box))
             assert ranges is not None, "the hull holds the incumbent"
         return ranges

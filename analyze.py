@@ -1,0 +1,247 @@
+"""Stage 5: turn the studies into tables and figures, with the published values beside ours.
+
+    python analyze.py                    what ablate.py wrote
+    python analyze.py my_studies/
+
+Each table is printed, and written into the folder as Markdown and CSV. Figures need matplotlib.
+"""
+
+import importlib.util
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+from scipy.sparse import csgraph
+
+from lib import cli, published
+from lib.batch import Batch
+from lib.errors import InputError
+from lib.experiments import study_instance, test_predictions
+from lib.fitting import error_measures
+from lib.graph import TYPES, whole_adjacency
+from lib.labelling import label, plan_generated
+from lib.model import Model, graph_of, load_model
+from lib.network import GraphNetwork
+from lib.problem import Array
+from lib.settings import PAPER
+from lib.tables import Study, Table, load_study, number, spread
+
+SIMILARITY_GRAPHS = 50
+
+
+def quoted_name(method: str) -> str:
+    names = {"paper preset": "Graph4BiLO", "set network": "Neur2BiLO", "MibS": "MibS"}
+    return names.get(method.partition(",")[0], "")
+
+
+def comparison(
+    study: Study, title: str, quoted: dict[tuple[str, int], tuple[float, float]]
+) -> Table:
+    header = ["n", "Method", "Solutions", "Finished", "Objective", "Gap %", "Seconds"]
+    rows = []
+    for (n, method), part in study.by("n", "method"):
+        proves = part.has("binaries") or method in ("exact", "MibS")
+        solved = f"{np.isfinite(part['objective']).sum()} of {len(part)}"
+        gap = part.mean("gap", 3) + ("" if part["reference_proved"].all() else " *")
+        ours = [
+            part.finished if proves else "",
+            part.mean("objective", 3),
+            gap,
+            part.mean("seconds", 3),
+        ]
+        theirs = [f"{value:g}" for value in quoted.get((quoted_name(method), n), ())] or ["", ""]
+        rows.append([f"{n:g}", method, solved, *ours, *theirs])
+    note = "Finished: the MILP, or the bilevel problem, was solved within the limit."
+    if not study["reference_proved"].all():
+        note += " Gaps marked * are over the dynamic program's lower bound, not the optimum."
+    return Table(title, [*header, "Quoted objective", "Quoted seconds"], rows, note)
+
+
+def table1(study: Study) -> Iterator[tuple[str, Table]]:
+    yield "table1", comparison(study, "Table I: all methods", published.TABLE_1)
+
+
+def table2(study: Study) -> Iterator[tuple[str, Table]]:
+    yield "table2", comparison(study, "Table II: trained on n = 20", published.TABLE_2)
+
+
+def table3(study: Study) -> Iterator[tuple[str, Table]]:
+    measures = ["Huber", "MAE", "RMSE", "Objective", "Gap %", "Seconds"]
+    rows = []
+    for (method,), part in study.by("method"):
+        per_seed = []
+        for (file,), run in part.by("model"):
+            errors = error_measures(test_predictions(study.folder / file), PAPER.huber).values()
+            per_seed.append(
+                [*errors, *(run[key].mean() for key in ("objective", "gap", "seconds"))]
+            )
+        ours = map(spread, np.transpose(per_seed), (4, 3, 3, 3, 1, 2))
+        theirs = published.TABLE_3.get(method.removeprefix("paper: "), ())
+        rows.append([method, *ours, part.finished, " / ".join(f"{value:g}" for value in theirs)])
+    header = ["Network", *measures, "Finished", "Quoted Huber / MAE / RMSE / objective / seconds"]
+    note = "Mean ± standard deviation over seeds. The presets' errors are in different units."
+    yield "table3", Table("Table III: depth and broadcast (n = 20, d = 4)", header, rows, note)
+
+    files = dict.fromkeys(study["model"][study["method"] == "paper: depth 4"])
+    runs = [similarities(load_model(study.folder / file)) for file in files]
+    rows = []
+    for t, theirs in published.TABLE_4.items():
+        rows.append([t, *(spread(values, 3) for values in np.transpose([run[t] for run in runs]))])
+        rows.append([f"{t} (quoted)", *(number(value, 3) for value in theirs)])
+    header = ["Type", *(f"Layer {layer}" for layer in range(5)), "After broadcast"]
+    graph = graph_of(study_instance(20, 0.75, 0), PAPER)
+    diameter = csgraph.shortest_path(whole_adjacency(graph), unweighted=True).max()
+    note = f"The graph's diameter is {diameter:g} (quoted: {published.DIAMETER})."
+    yield "table4", Table("Table IV: cosine similarity of same-type nodes", header, rows, note)
+
+
+def similarities(model: Model) -> dict[str, Array]:
+    """Per type and layer, the mean cosine over distinct pairs of nodes, on the model's test graphs."""
+    settings, network = model.settings, model.network
+    assert isinstance(network, GraphNetwork)
+    indices = range(2, min(settings.groups, 10 * SIMILARITY_GRAPHS), 10)  # the test split
+    jobs = plan_generated(settings, model.seed, indices)
+    means: dict[str, list[list[float]]] = {t: [] for t in TYPES}
+    for job, group in zip(jobs, label(jobs, settings, model.seed, None), strict=True):
+        states = network.states(Batch([graph_of(job.problem, settings)], [group.x]))
+        for t in TYPES:
+            means[t].append([mean_cosine(H[t]) for H in states])
+    return {t: np.mean(values, axis=0) for t, values in means.items()}
+
+
+def mean_cosine(H: Array) -> float:
+    """A node whose units are all off has cosine 0 with every other."""
+    unit = H / np.maximum(np.linalg.norm(H, axis=1, keepdims=True), 1e-12)
+    return float((unit @ unit.T)[np.triu_indices(len(H), 1)].mean())
+
+
+def formulation(study: Study) -> Iterator[tuple[str, Table]]:
+    columns = {"variables": 0, "binaries": 0, "rows": 0, "build_seconds": 3, "solver_seconds": 3}
+    rows = [
+        [
+            f"{n:g}",
+            method,
+            *(part.mean(key, digits) for key, digits in columns.items()),
+            part.finished,
+        ]
+        for (n, method), part in study.by("n", "method")
+    ]
+    header = ["n", "Model", "Variables", "ReLU binaries", "Rows", "Build s", "CBC s", "Finished"]
+    note = "Build is everything but CBC's own run, tightening included."
+    yield "formulation", Table("Plain against reduced", header, rows, note)
+    rows = [[what, f"{ours:,}", f"{theirs:,}"] for what, ours, theirs in study.meta["counts"]]
+    note = "Apart from x, y, the slack, the prediction and the broadcast's shared sums."
+    title = "Size of the unreduced network (n = 100, L = 2, d = 32)"
+    yield "counts", Table(title, ["What", "Counted", "Quoted formula"], rows, note)
+
+
+def penalty(study: Study) -> Iterator[tuple[str, Table]]:
+    rows = [
+        [method, f"{n:g}", part.mean("gap", 3), part.mean("seconds", 3), part.finished]
+        for (method, n), part in study.by("method", "n")
+    ]
+    yield (
+        "lambda",
+        Table("The slack's penalty", ["Model", "n", "Gap %", "Seconds", "Finished"], rows),
+    )
+
+
+def by_size(study: Study, columns: dict[str, str]) -> tuple[list[str], list[list[str]]]:
+    """One row a method, with the given columns for each size."""
+    header = [f"{title}, n = {n:g}" for (n,), _ in study.by("n") for title in columns.values()]
+    rows = [
+        [method, *(cell.mean(key, 3) for _, cell in part.by("n") for key in columns)]
+        for (method,), part in study.by("method")
+    ]
+    return ["Network", *header], rows
+
+
+def ingredients(study: Study) -> Iterator[tuple[str, Table]]:
+    columns = {"network_gap": "Alone %", "gap": "Refined %", "seconds": "Seconds"}
+    note = "Mean gaps over budgets of n/4, n/2 and 3n/4."
+    yield "ingredients", Table("The default preset's ingredients", *by_size(study, columns), note)
+
+
+def sets(study: Study) -> Iterator[tuple[str, Table]]:
+    note = "The network alone, over budgets of n/4, n/2 and 3n/4."
+    yield (
+        "sets",
+        Table("Set network against graph network", *by_size(study, {"gap": "Gap %"}), note),
+    )
+
+
+def asymmetric(study: Study) -> Iterator[tuple[str, Table]]:
+    rows = []
+    for (method, file), part in study.by("method", "model"):
+        _, truth, prediction = test_predictions(study.folder / file).T
+        error = part["over_prediction"]
+        shares = (number(100 * np.mean(over), 0) for over in (prediction > truth, error > 0))
+        sizes = number(error.mean(), 3), number(np.maximum(error, 0).mean(), 3)
+        rows.append([method, *shares, *sizes, part.mean("gap", 2)])
+    header = [
+        "Loss",
+        "Over on test %",
+        "Over at its choice %",
+        "Mean error there",
+        "Slack",
+        "Gap %",
+    ]
+    note = (
+        "Slack is what the optimal reply needs at the chosen x: max(0, φ_G − φ) / largest profit."
+    )
+    yield "asymmetric", Table("An asymmetric loss (n = 20)", header, rows, note)
+
+
+ANALYSES: dict[str, Callable[[Study], Iterator[tuple[str, Table]]]] = {
+    "table1": table1,
+    "table2": table2,
+    "table3": table3,
+    "formulation": formulation,
+    "lambda": penalty,
+    "ingredients": ingredients,
+    "sets": sets,
+    "asymmetric": asymmetric,
+}
+
+
+def main() -> int:
+    parser = cli.Parser("analyze", __doc__)
+    parser.add_argument(
+        "folder",
+        nargs="?",
+        type=Path,
+        default=cli.STUDIES,
+        metavar="DIR",
+        help=f"default: {cli.STUDIES}",
+    )
+    folder = parser.parse_args().folder
+    files = {name: folder / f"{name}.npz" for name in ANALYSES}
+    studies = {name: load_study(path) for name, path in files.items() if path.exists()}
+    if not studies:
+        raise InputError(
+            f"{folder} holds no study; first run {cli.command('ablate', '--out', folder)}"
+        )
+
+    tables = 0
+    for name, study in studies.items():
+        for stem, table in ANALYSES[name](study):
+            if study.meta["settings"]["quick"]:
+                table.title += " [quick run]"
+            print(table.markdown())
+            table.save(folder / stem)
+            tables += 1
+
+    figures = 0
+    if importlib.util.find_spec("matplotlib"):
+        from lib.figures import draw_all
+
+        figures = draw_all(studies, folder)
+    else:
+        cli.say("Figures need the `plot` extra: pip install matplotlib")
+    cli.say(f"Wrote {tables} tables (.md and .csv) and {figures} figures in {folder}.")
+    cli.say(f"Next, for your own problems: {cli.command('gen_data', '--instances', 'PATH')}")
+    return 0
+
+
+if __name__ == "__main__":
+    cli.run(main)

@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+from helpers import enumerated_cost, grid, tiny_bilevel
+from scipy import optimize
+
+from lib.families import assignment, multiknapsack
+from lib.follower import repair
+from lib.knapsack import solve_knapsack
+from lib.packing import solve_packing
+
+SUBSETS = (np.arange(2**12)[:, None] >> np.arange(12)) & 1
+
+
+@pytest.mark.parametrize("kind", ["whole", "fractional", "millions", "subset sum", "wide"])
+def test_knapsack_matches_enumeration(kind):
+    rng = np.random.default_rng(1)
+    for _ in range(200):
+        profit, weight = rng.integers(0, 30, (2, 12)).astype(float)
+        if kind == "fractional":
+            profit, weight = rng.random((2, 12))
+        elif kind == "millions":
+            weight = rng.integers(1, 10**7, 12).astype(float)
+        elif kind == "subset sum":
+            profit = weight = rng.random(12)
+        elif kind == "wide":
+            profit, weight = 10 ** rng.uniform(-6, 12, (2, 12))
+        capacity = rng.random() * weight.sum()
+        y = solve_knapsack(profit, weight, capacity)
+        assert y @ weight <= capacity * (1 + 1e-12)
+        best = (SUBSETS @ profit)[SUBSETS @ weight <= capacity].max()
+        assert y @ profit == pytest.approx(best, rel=1e-11)
+
+
+@pytest.mark.parametrize("whole", [True, False])
+def test_packing_with_several_rows_matches_enumeration(whole):
+    rng = np.random.default_rng(5)
+    for _ in range(150):
+        use = rng.integers(0, 30, (3, 12)) * (1.0 if whole else rng.random((3, 12)))
+        profit = use.sum(axis=0) + rng.integers(-20, 20, 12)
+        capacity = rng.random(3) * use.sum(axis=1)
+        y = solve_packing(profit, use, capacity, np.inf)
+        assert (use @ y <= capacity).all()
+        best = (SUBSETS @ profit)[(SUBSETS @ use.T <= capacity).all(axis=1)].max()
+        assert y @ profit == pytest.approx(best, rel=1e-10)
+
+
+def test_highs_takes_over_where_the_list_of_packings_grows_too_long(monkeypatch):
+    problem, x = multiknapsack(20, np.random.default_rng(6)), np.zeros(20)
+    listed = repair(problem, x).value
+    monkeypatch.setattr("lib.packing.MAX_ENTRIES", 0)
+    assert repair(problem, x).value == listed
+
+
+def test_large_correlated_knapsack_matches_a_dense_table():
+    rng = np.random.default_rng(2)
+    weight = rng.integers(1, 1000, 200)
+    profit, table = weight + 100, np.zeros(weight.sum() // 2 + 1)
+    for p, w in zip(profit, weight, strict=True):
+        table[w:] = np.maximum(table[w:], table[:-w] + p)
+    assert solve_knapsack(1.0 * profit, 1.0 * weight, len(table) - 1) @ profit == table[-1]
+
+
+def test_decimal_weights_fill_the_capacity_but_one_unit_too_many_does_not():
+    assert solve_knapsack(np.ones(2), np.array([0.1, 0.2]), 0.3).sum() == 2
+    assert solve_knapsack(np.ones(2), np.array([1e12, 1.0]), 1e12).sum() == 1
+
+
+def test_repair_breaks_ties_the_leaders_way():
+    rng = np.random.default_rng(3)
+    for _ in range(40):
+        problem = tiny_bilevel(rng)
+        if problem.linking.all():
+            for x in grid(problem.x)[:6]:
+                reply = repair(problem, x)
+                cost = np.inf if reply is None else reply.cost
+                assert cost == pytest.approx(enumerated_cost(problem, x))
+
+
+def test_assignment_follower_is_a_maximum_matching():
+    problem = assignment(5, np.random.default_rng(4))
+    x = 1.0 * (np.arange(25) % 3 == 0)
+    profit = (problem.q * (1 - x)).reshape(5, 5)
+    assert repair(problem, x).value == profit[optimize.linear_sum_assignment(-profit)].sum()

@@ -1,0 +1,169 @@
+import tempfile
+
+import numpy as np
+import pulp
+import pytest
+from helpers import (
+    enumerated_cost,
+    enumerated_optimum,
+    fake_program,
+    random_model,
+    small_knapsack,
+    tiny_bilevel,
+)
+
+from lib import InputError, SolverError, from_arrays, from_interdiction, load_model, solve
+from lib.cbc import _packaged_cbc
+from lib.experiments import study_instance
+from lib.families import assignment
+from lib.result import gap
+
+EDGES = {
+    "one item": ([5], [2], 3, [1], 0),
+    "one item blocked": ([5], [2], 3, [1], 1),
+    "zero budget": ([5, 4, 3], [2, 2, 2], 4, 1, 0),
+    "ample budget": ([5, 4, 3], [2, 2, 2], 4, 1, 99),
+    "zero capacity": ([5, 4, 3], [2, 0, 2], 0, 1, 0),
+    "zero profits": ([0, 0, 0], [2, 1, 2], 3, 1, 1),
+    "zero weights": ([5, 4, 3], [0, 0, 0], 0, 1, 1),
+    "zero costs": ([5, 4, 3], [2, 1, 2], 3, [0, 0, 0], 0),
+    "some zero costs": ([5, 4, 3], [2, 1, 2], 3, [0, 2, 0], 1),
+    "items that cannot fit": ([90, 80, 3, 2], [50, 50, 2, 2], 4, 1, 1),
+    "fractional": ([0.5, 0.4, 0.3], [0.1, 0.2, 0.25], 0.3, [0.1, 0.2, 0.3], 0.3),
+    "tiny": ([5e-6, 4e-6, 3e-6], [2e-6, 1e-6, 2e-6], 3e-6, [1e-6] * 3, 1e-6),
+    "huge": ([5e11, 4e11, 1e12], [2e11, 1e11, 1e12], 1e12, [1e12] * 3, 1e12),
+    "wide": ([1e12, 1e-6, 3, 2e-6], [1e-6, 1e12, 5, 1], 1e12, [1e12, 1e-6, 1, 1], 1e12 + 1),
+}
+
+
+@pytest.mark.parametrize("method", ["gnn", "exact"])
+@pytest.mark.parametrize("name", EDGES)
+def test_edge_instances_get_the_right_answer(name, method):
+    problem = from_interdiction(*EDGES[name])
+    result = solve(problem, method=method)
+    assert result.objective == pytest.approx(enumerated_optimum(problem), rel=1e-9, abs=0)
+    assert result.residual == 0
+    assert result.status in ("optimal", "feasible")
+
+
+@pytest.mark.parametrize("method", ["gnn", "exact"])
+def test_coefficients_over_eighteen_orders_of_magnitude(method):
+    for seed in range(25):
+        rng = np.random.default_rng([9, seed])
+        profit, weight, cost = 10 ** rng.uniform(-6, 12, (3, 5))
+        capacity, budget = (1.5 * rng.choice(values) for values in (weight, cost))
+        problem = from_interdiction(profit, weight, capacity, cost, budget)
+        result = solve(problem, method=method)
+        assert result.objective == pytest.approx(enumerated_optimum(problem), rel=1e-7, abs=0), seed
+
+
+def test_shipped_model_is_near_optimal_and_refinement_never_hurts():
+    problems = [study_instance(60, share, i) for share in (0.25, 0.5, 0.75) for i in range(5)]
+    gaps = []
+    for problem in problems:
+        optimum, result = solve(problem, method="exact").objective, solve(problem)
+        alone = solve(problem, refine=0)
+        assert optimum <= result.objective <= result.network_objective == alone.objective
+        assert alone.follower_solves == 1 and result.follower_solves <= 32
+        assert (result.status, result.bound) == ("feasible", None)
+        gaps.append([gap(alone.objective, optimum), gap(result.objective, optimum)])
+    assert (np.mean(gaps, axis=0) < [0.01, 0.001]).all()
+
+
+def test_scaling_and_reordering_do_not_change_the_answer():
+    rng = np.random.default_rng(1)
+    for _ in range(5):
+        profit, weight, cost = rng.uniform(1, 100, (3, 40))
+        order = rng.permutation(40)
+        first = solve(from_interdiction(profit, weight, 600, cost, 700), refine=0)
+        other = from_interdiction(
+            1e6 * profit[order], weight[order] / 1e3, 0.6, 7 * cost[order], 4900
+        )
+        assert solve(other, refine=0).x.tolist() == first.x[order].tolist()
+
+
+@pytest.mark.parametrize("target", ["leader", "follower"])
+def test_any_network_gives_a_true_bilevel_solution_or_proves_there_is_none(target):
+    for seed in range(40):
+        rng = np.random.default_rng([2, seed])
+        problem = tiny_bilevel(rng)
+        result = solve(problem, random_model(problem, rng, target=target), refine=3)
+        optimum = enumerated_optimum(problem)
+        assert (result.status == "infeasible") == (optimum is None), seed
+        if optimum is not None:
+            assert result.objective == pytest.approx(
+                problem.reported(enumerated_cost(problem, result.x))
+            )
+            assert result.status == "feasible" or result.objective == pytest.approx(optimum)
+
+
+def test_continuous_variables_at_both_levels():
+    solved = 0
+    for seed in range(25):
+        rng = np.random.default_rng([3, seed])
+        problem = tiny_bilevel(rng, coupled=False, integer=False)
+        result = solve(problem, random_model(problem, rng), refine=3)
+        if result.x is not None:
+            rows, solved = problem.follower, solved + 1
+            assert (rows.on_x @ result.x + rows.on_y @ result.y <= rows.limit + 1e-5).all()
+            assert result.residual < 1e-6 and result.surrogate.error < 1e-5
+    assert solved >= 20
+
+
+def test_another_structure_is_refused():
+    with pytest.raises(InputError, match="interdiction of several rows"):
+        solve(assignment(3, np.random.default_rng(0)))
+
+
+def test_dense_coupling_is_refused():
+    n = 1500
+    problem = from_arrays(
+        np.ones((1, 2 * n)),
+        row_upper=n,
+        upper=1,
+        integer=True,
+        objective=1,
+        follower_columns=range(n, 2 * n),
+        follower_rows=[0],
+        follower_objective=-1,
+    )
+    model = load_model()
+    model.traits.append("general linking rows")
+    with pytest.raises(InputError, match="too densely"):
+        solve(problem, model)
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "kill -SEGV $$",
+        "exit 0",
+        "echo 'Optimal - objective value 0' > answer",
+        "echo 'Infeasible - objective value 0' > answer",
+        "echo nonsense > answer",
+    ],
+)
+def test_a_crashed_or_wrong_cbc_is_an_error(script, tmp_path, monkeypatch):
+    monkeypatch.setenv("GRAPH4BILO_CBC", fake_program(tmp_path / "cbc", script))
+    with pytest.raises(SolverError):
+        solve(study_instance(20, 0.5, 0))
+
+
+def test_a_cbc_that_ignores_its_limit_is_killed_and_leaves_nothing(tmp_path, monkeypatch):
+    monkeypatch.setenv("GRAPH4BILO_CBC", fake_program(tmp_path / "cbc", "exec sleep 600"))
+    scratch = tmp_path / "temp é folder"
+    scratch.mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    result = solve(study_instance(20, 0.5, 0), time_limit=0.3)
+    assert (result.status, result.residual) == ("feasible", 0)
+    assert (result.surrogate.status, result.surrogate.error) == ("time_limit", None)
+    assert not list(scratch.iterdir())
+    monkeypatch.delenv("GRAPH4BILO_CBC")
+    assert solve(study_instance(20, 0.5, 0)).surrogate.status == "core_optimal"
+
+
+def test_another_pulp_solver_finds_the_same_decision():
+    problem = small_knapsack(np.random.default_rng(4), 10)
+    other = solve(problem, refine=0, solver=pulp.COIN_CMD(path=_packaged_cbc(), msg=False))
+    assert other.surrogate.status == "optimal"
+    assert other.x.tolist() == solve(problem, refine=0).x.tolist()
