@@ -96,7 +96,7 @@ def table3(study: Study) -> Iterator[tuple[str, Table]]:
 
 
 def similarities(model: Model) -> dict[str, Array]:
-    """Per type and layer, the mean cosine over distinct pairs of nodes, on the model's test graphs."""
+    """Per type and layer, the mean cosine over distinct pairs of nodes in the test graphs."""
     settings, network = model.settings, model.network
     assert isinstance(network, GraphNetwork)
     indices = range(2, min(settings.groups, 10 * SIMILARITY_GRAPHS), 10)  # the test split

@@ -1,9 +1,6 @@
 """Everything that touches PuLP and CBC, for PuLP 3.3 and 4 alike."""
 
-import os
 import re
-import shutil
-import subprocess
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
@@ -18,13 +15,13 @@ import pulp
 from .clock import seconds_left, timed
 from .errors import OutOfTime, SolverError
 from .milp import Milp, Outcome
+from .programs import find_program, run_program
 
 # On the small models that the reduction leaves, plain branching beats everything else.
 QUICK = ("-preprocess", "off", "-cuts", "off", "-heuristicsOnOff", "off")
 CAREFUL = ("-preprocess", "off")
 STANDARD = ()
 TOLERANCES = ("-ratio", "0", "-allow", "1e-8", "-increment", "1e-8", "-integerT", "1e-8")
-GRACE = 0.3  # seconds past the deadline, after which CBC is killed
 WRITING_COST = 4.0  # PuLP's uninterruptible write takes up to this many times the build
 
 # PuLP 4's constructor accepts pairs too, but the expression then breaks on first use.
@@ -97,7 +94,7 @@ def solve_pulp(
                     outcome = _parse(_run_cbc(folder, options, deadline), len(variables), deadline)
                 else:
                     outcome = _run_other(problem, variables, solver, deadline)
-    except (OutOfTime, subprocess.TimeoutExpired):
+    except OutOfTime:
         return Outcome("stopped")
     if outcome.values is None:
         return outcome
@@ -109,23 +106,14 @@ def solve_pulp(
 def _run_cbc(folder: str, options: Sequence[str], deadline: float) -> str:
     """PuLP's own launcher cannot kill CBC, leaves files behind and splits paths at spaces."""
     left = min(seconds_left(deadline), 1e6)
-    named = os.environ.get("GRAPH4BILO_CBC")
-    binary = os.path.abspath(shutil.which(named) or named) if named else _packaged_cbc()
+    if (binary := find_program("GRAPH4BILO_CBC", _packaged_cbc())) is None:
+        raise SolverError("CBC was not found: check GRAPH4BILO_CBC, or reinstall pulp[cbc]")
     limit = ("-sec", f"{left:.3f}", "-timeMode", "elapsed")
-    try:
-        run = subprocess.run(
-            [binary, "model.mps", *limit, *TOLERANCES, *options, "-solve", "-solu", "answer"],
-            cwd=folder,
-            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # its thread pool is slow to start
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=left + GRACE,
-        )
-        if run.returncode != 0:
-            raise SolverError(f"CBC crashed with exit status {run.returncode}")
-        return Path(folder, "answer").read_text(errors="replace")
-    except OSError as error:
-        raise SolverError(f"CBC gave no answer: {error}") from error
+    command = [binary, "model.mps", *limit, *TOLERANCES, *options, "-solve", "-solu", "answer"]
+    run_program("CBC", command, folder, left)
+    if not (answer := Path(folder, "answer")).exists():
+        raise SolverError("CBC wrote no answer")
+    return answer.read_text(errors="replace")
 
 
 def _parse(answer: str, columns: int, deadline: float) -> Outcome:

@@ -4,7 +4,7 @@ import numpy as np
 
 from .clock import OVERTIME
 from .cuts import add_value_cut, forbid_overrun, interdiction_cut
-from .errors import InputError, OutOfTime, SolverError
+from .errors import InputError, SolverError
 from .exact_knapsack import MAX_TABLE_BYTES, solve_by_table, whole_items
 from .follower import Reply, repair
 from .leader import Domain

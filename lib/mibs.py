@@ -1,19 +1,19 @@
 """Run the external solver MibS, and verify what it says."""
 
-import os
 import re
-import shutil
-import subprocess
 import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from scipy import sparse
 
 from .clock import OVERTIME, seconds_left
+from .cuts import grain
 from .errors import InputError, SolverError
 from .follower import repair
-from .problem import Array, Bilevel, Rows, Variables
+from .problem import Array, Bilevel, Rows, Variables, row_index
+from .programs import find_program, run_program
 from .result import Progress
 from .structure import interdiction
 from .writing import write
@@ -29,8 +29,7 @@ class Log:
 
 
 def mibs_binary() -> str | None:
-    found = shutil.which(os.environ.get("GRAPH4BILO_MIBS") or "mibs")
-    return found and os.path.abspath(found)
+    return find_program("GRAPH4BILO_MIBS", "mibs")
 
 
 def parse_log(text: str, n: int) -> Log:
@@ -39,31 +38,44 @@ def parse_log(text: str, n: int) -> Log:
     if not completed and "Reached time limit" not in text:  # it exits with 0 on read errors too
         last = text.strip().rpartition("\n")[2]
         raise SolverError(f"MibS stopped without a result: {last or 'no output'}")
-    answer = re.search(rf"Cost = ({NUMBER})\s+First stage(.*?)Second stage", text, re.DOTALL)
+    answer = re.search(rf"^Cost = ({NUMBER})(.*?)(Second stage|^y\[|\Z)", text, re.S | re.M)
     if answer is None:
         return Log(completed, None, None)
     x = np.zeros(n)
-    for index, value in re.findall(rf"^[xy]\[?(\d+)\]? = ({NUMBER})", answer[2], re.MULTILINE):
+    for index, value in re.findall(rf"^[xy]\[?(\d+)\]? = ({NUMBER})", answer[2], re.M):
         if int(index) >= n:
             raise SolverError("MibS reported a variable that the problem does not have")
         x[int(index)] = float(value)
     return Log(completed, float(answer[1]), x)
 
 
-def _aligned(problem: Bilevel) -> tuple[Bilevel, Array]:
-    """Reorder x to match y where that allows the shorthand; also return the order."""
-    view, x = interdiction(problem), problem.x
+def _fairest_form(problem: Bilevel) -> tuple[Bilevel, Array, bool]:
+    """The problem as MibS solves it best, the order of its x, and whether its proof can hold.
+
+    x follows y where that allows the shorthand. The follower's data is scaled to whole numbers:
+    MibS's cuts assume them, and otherwise it can complete its search on a wrong optimum.
+    """
+    view, x, rows = interdiction(problem), problem.x, problem.follower
     order = np.arange(len(x))
     if view is not None and np.array_equal(np.sort(view.blocker), order):
         order = view.blocker
-    leader, follower = (
-        Rows(rows.on_x[:, order], rows.on_y, rows.limit)
-        for rows in (problem.leader, problem.follower)
+    data = sparse.hstack([rows.on_x, rows.on_y, sparse.csr_array(rows.limit[:, None])], "csr")
+    units = [grain(values) for values in [*np.split(data.data, data.indptr[1:-1]), problem.q]]
+    scales = np.array([1 / min(unit or 1.0, 1.0) for unit in units])
+    data.data *= scales[row_index(data)]
+    q, whole = problem.q * scales[-1], None not in units
+    if whole:
+        data.data, q = np.round(data.data), np.round(q)
+    fair = replace(
+        problem,
+        x=Variables(x.lower[order], x.upper[order], x.integer[order]),
+        f=problem.f[order],
+        q=q,
+        leader=replace(problem.leader, on_x=problem.leader.on_x[:, order]),
+        follower=Rows(data[:, order], data[:, len(x) : -1], data[:, [-1]].toarray().ravel()),
+        offset=0.0,
     )
-    x = Variables(x.lower[order], x.upper[order], x.integer[order])
-    return replace(
-        problem, x=x, f=problem.f[order], leader=leader, follower=follower, offset=0
-    ), order
+    return fair, order, whole
 
 
 def solve_mibs(problem: Bilevel, progress: Progress, deadline: float) -> None:
@@ -71,9 +83,9 @@ def solve_mibs(problem: Bilevel, progress: Progress, deadline: float) -> None:
         raise InputError("MibS was not found: put `mibs` on PATH, or name it in GRAPH4BILO_MIBS")
     if not problem.x.integer[problem.linking].all():
         raise InputError("MibS needs integer leader variables in the follower's rows")
-    aligned, order = _aligned(problem)
+    fair, order, whole = _fairest_form(problem)
     with tempfile.TemporaryDirectory(prefix="graph4bilo-") as folder:
-        write(aligned, Path(folder, "problem.mps"))
+        write(fair, Path(folder, "problem.mps"))
         left = min(seconds_left(deadline), 1e6)
         command = [
             binary,
@@ -84,26 +96,7 @@ def solve_mibs(problem: Bilevel, progress: Progress, deadline: float) -> None:
         ]
         # MibS looks at its clock only between nodes, so it is asked to stop a little early.
         command += ["-Alps_timeLimit", f"{0.95 * left:.3f}", "-Alps_clockType", "2"]
-        try:
-            run = subprocess.run(
-                command,
-                cwd=folder,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                text=True,
-                errors="replace",
-                timeout=left + OVERTIME / 2,
-            )
-        except subprocess.TimeoutExpired:
-            return
-        except OSError as error:
-            raise SolverError(f"MibS could not be started: {error.strerror}") from error
-    if run.returncode != 0:
-        last = run.stdout.strip().rpartition("\n")[2]
-        raise SolverError(f"MibS crashed with exit status {run.returncode}: {last}")
-
-    log = parse_log(run.stdout, len(order))
+        log = parse_log(run_program("MibS", command, folder, left), len(order))
     if log.x is None or log.cost is None:
         return  # a claim of infeasibility cannot be verified, so the status stays unknown
     x = problem.x.snap(log.x[np.argsort(order)])
@@ -111,5 +104,5 @@ def solve_mibs(problem: Bilevel, progress: Progress, deadline: float) -> None:
     agrees = abs(progress.cost - log.cost) <= 1e-5 * max(abs(log.cost), 1)  # it prints six digits
     if progress.best is None:
         raise SolverError("MibS returned a decision that fails verification")
-    if log.completed and agrees:
+    if log.completed and agrees and whole:
         progress.bound = progress.cost

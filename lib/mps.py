@@ -15,6 +15,8 @@ from .errors import InputError
 from .problem import Array, Bilevel, Sparse
 
 SECTIONS = {"ROWS", "COLUMNS", "RHS", "RANGES", "BOUNDS", "OBJSENSE", "ENDATA"}
+VALUED_BOUNDS = {"UP", "LO", "FX", "UI", "LI"}
+INFINITY = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE)
 UNSUPPORTED = {"SOS", "SETS", "QUADOBJ", "QMATRIX", "QSECTION", "QCMATRIX", "INDICATORS"}
 
 
@@ -49,6 +51,7 @@ def parse_mps(text: str) -> SingleLevel:
         copy.write_text(_checked(text), encoding="utf-8")
         status = highs.readModel(str(copy))
     # It skips an entry that it cannot place with a mere warning, which changes the problem.
+    # The one harmless warning, on rounded integer bounds, counts "0 duplicate values".
     faults = [line for line in complaints if re.search(r"^ERROR|^WARNING.*ignored(?! 0 dup)", line)]
     if faults or status == highspy.HighsStatus.kError:
         cause = faults[0].replace(str(copy), "") if faults else "HiGHS cannot read it"
@@ -94,9 +97,8 @@ def _checked(text: str) -> str:
                 columns.add(words[0])
                 nonzeros += len(words) // 2
                 check_size(len(columns), nonzeros - len(columns))
-        elif section == "BOUNDS" and head in ("UP", "LO", "FX", "UI", "LI"):
-            if not re.fullmatch(r"[-+]?inf(inity)?", words[-1], re.IGNORECASE):
-                finite(words[-1], f"line {number}")
+        elif section == "BOUNDS" and head in VALUED_BOUNDS and not INFINITY.fullmatch(words[-1]):
+            finite(words[-1], f"line {number}")
     if section != "ENDATA":
         raise InputError("truncated, or not an MPS file: it does not end with ENDATA")
     return "\n".join(lines) + "\n"

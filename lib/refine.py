@@ -104,9 +104,9 @@ class Refinement:
         # Where the budget can block all that the follower could use, no search is needed.
         usable = screen.view.per_blocker(reach(problem) * (problem.q > 0), len(x))
         everything = np.clip(usable > 0, problem.x.lower, problem.x.upper)
-        if self.best.value > 0 and everything.tobytes() not in self.tried:
-            if problem.meets(problem.leader, everything, 0 * problem.q):
-                yield everything
+        untried = self.best.value > 0 and everything.tobytes() not in self.tried
+        if untried and problem.meets(problem.leader, everything, 0 * problem.q):
+            yield everything
 
         floor = own + kappa * screen.after_moves(x, variables, moves)
         completed = np.zeros(len(moves), bool)

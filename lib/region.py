@@ -62,7 +62,7 @@ class Region:
         return np.minimum(reduced, 0).sum(axis=1) - price * room, point, reduced
 
     def cut(self, slope: Array, ceiling: float) -> "Region | None":
-        """Add slope·x ≤ ceiling, and shrink the box by its reduced costs; None if nothing is left."""
+        """Add slope·x ≤ ceiling, and shrink the box by reduced costs; None if nothing is left."""
         lower, upper = self.box.lower.copy(), self.box.upper.copy()
         free = np.flatnonzero(lower < upper)
         gap = ceiling - replace(self, cuts=()).least(slope[None])[0]

@@ -69,7 +69,7 @@ class Tightening:
         return ranges, slope
 
     def hull(self, box: Variables) -> Variables:
-        """Where the rounds stall, split the box, and return one that holds all parts that remain."""
+        """Where the rounds stall, split the box; return one around all the parts that remain."""
         lower, upper, parts = self.incumbent.x, self.incumbent.x, [box]
         splits = 0
         while parts:

@@ -40,7 +40,7 @@ def test_packing_with_several_rows_matches_enumeration(whole):
         capacity = rng.random(3) * use.sum(axis=1)
         y = solve_packing(profit, use, capacity, np.inf)
         assert (use @ y <= capacity).all()
-        best = (SUBSETS @ profit)[(SUBSETS @ use.T <= capacity).all(axis=1)].max()
+        best = (SUBSETS @ profit)[(capacity >= SUBSETS @ use.T).all(axis=1)].max()
         assert y @ profit == pytest.approx(best, rel=1e-10)
 
 

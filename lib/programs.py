@@ -1,0 +1,54 @@
+"""Run an external solver so that it never outlives its deadline, or this process's interrupt."""
+
+import os
+import shutil
+import subprocess
+import threading
+from pathlib import Path
+
+from .errors import OutOfTime, SolverError
+
+GRACE = 0.3  # seconds past its own limit, after which a solver is killed
+
+
+def find_program(setting: str, default: str) -> str | None:
+    """The executable that the environment variable names, or else `default`."""
+    found = shutil.which(os.environ.get(setting) or default)
+    return found and os.path.abspath(found)
+
+
+def run_program(name: str, command: list[str], folder: str, seconds: float) -> str:
+    """Return what it printed. It works inside `folder`, so no path with spaces reaches it."""
+    log, killed = Path(folder, "log"), threading.Event()
+    with open(log, "wb") as output:
+        try:
+            process = subprocess.Popen(
+                command,
+                cwd=folder,
+                env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # its thread pool is slow to start
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+            )
+        except OSError as error:
+            raise SolverError(f"{name} could not be started: {error.strerror}") from error
+
+    def kill() -> None:
+        killed.set()
+        process.kill()
+
+    timer = threading.Timer(seconds + GRACE, kill)  # wait(timeout) would poll, and add its delay
+    try:
+        timer.start()
+        process.wait()
+    finally:
+        timer.cancel()
+        process.kill()
+        process.wait()
+    if killed.is_set():
+        raise OutOfTime
+    printed = log.read_text(errors="replace")
+    if process.returncode != 0:
+        last = printed.strip().rpartition("\n")[2].strip() or "no output"
+        raise SolverError(f"{name} crashed with exit status {process.returncode}: {last}")
+    return printed

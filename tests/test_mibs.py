@@ -1,0 +1,57 @@
+"""The logs are the closing lines of real MibS runs on the example instances."""
+
+import pytest
+from helpers import INSTANCES, ROOT, fake_program
+
+from lib import InputError, SolverError, read, solve
+from lib.experiments import study_instance
+from lib.mibs import mibs_binary
+
+LOGS = ROOT / "tests" / "mibs_logs"
+
+
+@pytest.fixture
+def mibs(tmp_path, monkeypatch):
+    def install(script):
+        monkeypatch.setenv("GRAPH4BILO_MIBS", fake_program(tmp_path / "mibs", script))
+
+    return install
+
+
+@pytest.mark.parametrize("log", ["solved", "solved_unnamed"])
+def test_a_completed_search_is_verified_and_given_the_shorthand(mibs, log):
+    mibs(f"grep -q '^IB 8' problem.aux && cat '{LOGS}/{log}.log'")
+    result = solve(read(INSTANCES / "knapsack.ki"), method="mibs")
+    assert (result.status, result.objective, result.residual) == ("optimal", 165, 0)
+
+
+def test_fractional_rows_are_scaled_and_a_maximum_keeps_its_sign(mibs):
+    mibs(f"grep -q 'rhs r3 -15$' problem.mps && cat '{LOGS}/general.log'")
+    result = solve(read(INSTANCES / "depot.mps"), method="mibs")
+    assert (result.status, result.objective) == ("optimal", pytest.approx(21.75))
+
+
+def test_the_time_limit_gives_a_feasible_solution_only(mibs):
+    mibs(f"cat '{LOGS}/time_limit.log'")
+    result = solve(study_instance(30, 0.5, 0), method="mibs")
+    assert (result.status, result.objective, result.bound) == ("feasible", 223, None)
+
+
+def test_a_cost_that_fails_verification_is_not_called_optimal(mibs):
+    mibs(f"sed 's/Cost = 165/Cost = 160/' '{LOGS}/solved.log'")
+    result = solve(read(INSTANCES / "knapsack.ki"), method="mibs")
+    assert (result.status, result.objective) == ("feasible", 165)
+
+
+@pytest.mark.parametrize("script", ["echo Assertion failed; kill -ABRT $$", "echo cannot read"])
+def test_a_crash_is_reported_with_its_last_line(mibs, script):
+    mibs(script)
+    with pytest.raises(SolverError, match="MibS.*(Assertion failed|cannot read)"):
+        solve(read(INSTANCES / "knapsack.ki"), method="mibs")
+
+
+def test_a_missing_binary_names_the_setting(monkeypatch, tmp_path):
+    monkeypatch.setenv("GRAPH4BILO_MIBS", str(tmp_path / "absent"))
+    assert mibs_binary() is None
+    with pytest.raises(InputError, match="GRAPH4BILO_MIBS"):
+        solve(read(INSTANCES / "knapsack.ki"), method="mibs")
