@@ -85,9 +85,9 @@ def table3(study: Study) -> Iterator[tuple[str, Table]]:
     files = dict.fromkeys(study["model"][study["method"] == "paper: depth 4"])
     runs = [similarities(load_model(study.folder / file)) for file in files]
     rows = []
-    for t, theirs in published.TABLE_4.items():
+    for t, quoted in published.TABLE_4.items():
         rows.append([t, *(spread(values, 3) for values in np.transpose([run[t] for run in runs]))])
-        rows.append([f"{t} (quoted)", *(number(value, 3) for value in theirs)])
+        rows.append([f"{t} (quoted)", *(number(value, 3) for value in quoted)])
     header = ["Type", *(f"Layer {layer}" for layer in range(5)), "After broadcast"]
     graph = graph_of(study_instance(20, 0.75, 0), PAPER)
     diameter = csgraph.shortest_path(whole_adjacency(graph), unweighted=True).max()

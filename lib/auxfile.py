@@ -74,16 +74,16 @@ def parse_aux(text: str) -> Aux:
         elif key not in ("@VARSEND", "@ROWSEND", "@NAME", "@MPS", "@LP"):
             raise InputError(f"unexpected {word!r}: an unknown keyword, or one value too many")
 
-    listed = [("N", "columns", aux.columns), ("N", "objective values", aux.objective)]
-    listed.append(("M", "rows", aux.rows))
+    listed = [("N", "columns", len(aux.columns)), ("N", "objective values", len(aux.objective))]
+    listed.append(("M", "rows", len(aux.rows)))
     if aux.costs or aux.budget is not None:
-        listed.append(("N", "IC values", aux.costs))
+        listed.append(("N", "IC values", len(aux.costs)))
         if aux.budget is None:
             raise InputError("IC values are given, but the budget IB is missing")
-    for key, what, values in listed:
+    for key, what, found in listed:
         if key not in counts:
             raise InputError(f"the count {key} of the follower's {what} is missing")
-        if counts[key] != len(values):
-            raise InputError(f"{key} is {counts[key]:g}, but {len(values)} {what} are listed")
+        if counts[key] != found:
+            raise InputError(f"{key} is {counts[key]:g}, but {found} {what} are listed")
     aux.by_name |= not all(re.fullmatch(r"-?\d+", word) for word in aux.columns + aux.rows)
     return aux

@@ -56,7 +56,7 @@ def _complete(box: Array, integer: Array, levels: list[Rows]) -> Array:
             break
         box[side, column] = direction * outcome.bound
     box = np.where(integer, [np.ceil(box[0] - 1e-6), np.floor(box[1] + 1e-6)], box)
-    return np.array([box[0], np.maximum(box[0], box[1])]) + 0.0
+    return np.array([box[0] + 0.0, np.maximum(box[0], box[1]) + 0.0])
 
 
 def _implied(matrix: Sparse, limit: Array, box: Array) -> Array:

@@ -94,7 +94,8 @@ def from_arrays(
     upper = np.where(integer, np.floor(upper + 1e-9), upper)
     names = names or [f"column {j}" for j in range(n)]
     if (lower > upper).any():
-        raise InputError(f"the bounds of variable {names[np.argmax(lower > upper)]} admit no value")
+        name = names[int(np.argmax(lower > upper))]
+        raise InputError(f"the bounds of variable {name} admit no value")
     is_y = _mask("follower columns", follower_columns, n)
     is_follower_row = _mask("follower rows", follower_rows, m)
     if is_y.all() or not is_y.any():

@@ -60,7 +60,7 @@ def _escapes(problem: Bilevel, reply: Reply) -> tuple[Sparse, Array, Array]:
         key = tuple(columns.tolist()), tuple(values.tolist())
         found[key] = min(found.get(key, np.inf), threshold)
 
-    for row in np.flatnonzero(rows.has_x):
+    for row in np.flatnonzero(rows.has_x).tolist():
         span = slice(*rows.on_x.indptr[row : row + 2])
         columns, values = rows.on_x.indices[span], rows.on_x.data[span]
         unit = grain(values) if x.integer[columns].all() else None

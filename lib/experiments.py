@@ -19,7 +19,7 @@ from .labelling import label, plan_generated
 from .milp import Milp
 from .model import Model, graph_of, load_model
 from .problem import Array, Bilevel, largest
-from .result import gap
+from .result import Progress, conclude, gap
 from .settings import Settings
 from .solving import solve
 
@@ -110,14 +110,11 @@ def _measure(trial: Trial, model: Model | None, index: int) -> dict[str, float |
     optimum, proved = reference(trial.n, trial.share, index)
     try:
         result = solve(problem, model, **trial.options)
-    except SolverError:  # a peer's crash is a result too: no solution
-        result = None
-    unit, report = largest(problem.q), result and result.surrogate
-    objective, own = (
-        np.nan if value is None else value
-        for value in (result and result.objective, result and result.network_objective)
-    )
-    solver = result.timings.get("solver", np.nan) if result else np.nan
+    except SolverError:  # a crash is a result too: no solution
+        result = conclude(problem, Progress(), np.nan)
+    unit, report = largest(problem.q), result.surrogate
+    objective, own = np.array([result.objective, result.network_objective], float)
+    solver = result.timings.get("solver", np.nan)
     return {
         "n": trial.n,
         "share": trial.share,
@@ -125,14 +122,12 @@ def _measure(trial: Trial, model: Model | None, index: int) -> dict[str, float |
         "objective": objective / unit,  # the paper divides profits by the largest
         "gap": 100 * gap(objective, optimum),
         "network_gap": 100 * gap(own, optimum),
-        "seconds": result and result.seconds,
+        "seconds": result.seconds,
         "solver_seconds": solver,
-        "build_seconds": result and result.seconds - np.nan_to_num(solver),
-        "finished": report.status != "time_limit"
-        if report
-        else result and result.status == "optimal",
-        "over_prediction": report and (report.predicted - own) / unit,
-        **{size: report and getattr(report, size) for size in ("binaries", "rows", "variables")},
+        "build_seconds": result.seconds - np.nan_to_num(solver),
+        "finished": report.status != "time_limit" if report else result.status == "optimal",
+        "over_prediction": (report.predicted - own) / unit if report else None,
+        **{size: getattr(report, size, None) for size in ("binaries", "rows", "variables")},
     }
 
 

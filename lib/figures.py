@@ -82,8 +82,8 @@ def training_curves(study: Study) -> Any:
 def small_graph(items: int = 4) -> Any:
     figure, (axis,) = _axes(1)
     graph = graph_of(study_instance(items, 0.5, 0), PAPER)
-    numbers = np.arange(items)
-    places = {
+    numbers = range(items)
+    places: dict[str, list[tuple[float, float]]] = {
         "y": [(j, 2.0) for j in numbers],
         "x": [(j, 0.0) for j in numbers],
         "c": [((items - 1) / 2, 3.0), *((j + 0.4, 1.0) for j in numbers)],

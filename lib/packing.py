@@ -36,7 +36,8 @@ def solve_packing(profit: Array, use: Array, capacity: Array, deadline: float) -
     order = np.argsort(loss, kind="stable")
 
     room, profits = (capacity - use @ packed)[:, None], np.array([p @ packed])
-    losses, flips = np.zeros(1), np.zeros(1, np.int64)
+    losses: Array = np.zeros(1)
+    flips: Array = np.zeros(1, np.int64)
     if (room < 0).any():
         return None
     best, best_flips = profits[0], 0

@@ -44,8 +44,8 @@ class Ranges:
     ) -> None:
         self.circuit, self.region, self.deadline = circuit, region, deadline
         size = len(circuit.output)
-        self.low = np.full(size, -np.inf) if wider is None else wider.low.copy()
-        self.high = np.full(size, np.inf) if wider is None else wider.high.copy()
+        self.low: Array = np.full(size, -np.inf) if wider is None else wider.low.copy()
+        self.high: Array = np.full(size, np.inf) if wider is None else wider.high.copy()
         self.is_relu = np.zeros(size, bool)
         for layer in circuit.layers:
             self.is_relu[layer.span] = layer.relu

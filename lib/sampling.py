@@ -36,7 +36,7 @@ def sample_scores(
         scores, noise = -relaxation_prices(problem).harm, FIRST_NOISE
     size = np.abs(scores * span)
     typical = np.median(size[size > 0]) if size.any() else 1.0
-    level = np.exp(rng.uniform(*np.log(noise), (shape[0], 1)))
+    level = np.exp(rng.uniform(np.log(noise[0]), np.log(noise[1]), (shape[0], 1)))
     if model is not None:
         level[0] = 0  # the network's own choice
     spread = ratio(np.minimum(size, typical) + 0.3 * typical, span)

@@ -11,7 +11,7 @@ class Settings:
     # Data. A group is one instance with `decisions` sampled leader decisions.
     family: str = "knapsack"
     sizes: tuple[int, ...] = (10, 20, 30, 50, 100)
-    groups: int = 3000  # in all, spread evenly over the sizes or the user's instances
+    groups: int = 2500  # in all, spread evenly over the sizes or the user's instances
     decisions: int = 8
 
     # Network.
@@ -23,12 +23,12 @@ class Settings:
     broadcast: bool = True
 
     # Training.
-    epochs: int = 40
+    epochs: int = 36
     rounds: int = 3  # times that decisions near the network's own choice are labelled and added
     batch: int = 8  # groups
-    learning_rate: float = 5e-3
+    learning_rate: float = 8e-3
     anneal: bool = True
-    weight_decay: float = 0.01
+    weight_decay: float = 0.1
     huber: float = 0.1
     level_weight: float | None = 0.02  # of a group's mean error against its spread; None: no split
     over_weight: float = 1.0  # of over-prediction against under-prediction
@@ -50,13 +50,14 @@ PAPER = Settings(
     batch=32,
     learning_rate=1e-3,
     anneal=False,
+    weight_decay=0.01,
     huber=2.0,
     level_weight=None,
     slack_penalty=0.1,
 )
 PRESETS = {"default": Settings(), "paper": PAPER}
 
-# A label costs about a hundred times more where no dynamic program applies.
+# A label costs ten to a hundred times more than on a single knapsack.
 MILP_GROUPS = 900
 FAMILY_SIZES = {"multiknapsack": (20, 30), "assignment": (4, 5, 6, 8)}
 
@@ -72,4 +73,4 @@ def preset_for(preset: str, family: str, sizes: tuple[int, ...] = ()) -> Setting
 
 
 def settings_from(stored: dict[str, Any]) -> Settings:
-    return Settings(**stored | {"sizes": tuple(stored["sizes"])})
+    return replace(Settings(**stored), sizes=tuple(stored["sizes"]))

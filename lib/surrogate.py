@@ -46,7 +46,7 @@ class Surrogate:
         penalty = 1.0 if penalty is None else penalty
         self.penalty = penalty * exchange
         # Then y = 0 is best, the optimum is λ·max(φ_G, 0), and minimising φ_G finds it.
-        harmless = not problem.f.any() and (problem.q >= 0).all()
+        harmless = not problem.f.any() and not (problem.q < 0).any()
         self.collapses = penalty <= 1 and harmless and zero_sum_packing(problem) is not None
         if not self.collapses:
             # s ≥ φ_G − q·y, so the objective is at least f·x + μ·φ_G + (g − μ·q)·y for μ ≤ λ.
