@@ -29,6 +29,7 @@ PRESETS = ("paper", "default")
 ALONE = {"refine": 0}
 FULL = {"refine": 0, "search": "full"}
 PLAIN = {"refine": 0, "formulation": "plain"}
+SLOW_COUNT = 4  # instances a size, for methods that mostly run to the time limit
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Scale:
         """The preset on its own sizes, or on the single size n."""
         settings = preset_for(preset, "knapsack", (n,) if n else ())
         if n and preset == "default":
-            settings = replace(settings, groups=settings.groups // 3)
+            settings = replace(settings, groups=settings.groups // 5)
         settings = replace(settings, **changes)
         if self.quick:
             groups = 300 if preset == "paper" else 60
@@ -70,7 +71,8 @@ class Scale:
 def baselines(scale: Scale, n: int, methods: tuple[str, ...]) -> Iterator[Trial]:
     for method in methods:
         if method != "mibs" or mibs_binary():
-            yield scale.trial(method.replace("mibs", "MibS"), n, None, {"method": method})
+            name, count = ("MibS", SLOW_COUNT) if method == "mibs" else (method, 10)
+            yield scale.trial(name, n, None, {"method": method}, count)
 
 
 def set_network(scale: Scale, n: int | None) -> Recipe:
@@ -80,11 +82,11 @@ def set_network(scale: Scale, n: int | None) -> Recipe:
 def table1(scale: Scale) -> Iterator[Trial]:
     """All methods at n = 20 to 100."""
     for n in scale.sizes:
-        yield scale.trial("paper preset, plain", n, scale.recipe("paper"), PLAIN, count=3)
+        yield scale.trial("paper preset, plain", n, scale.recipe("paper"), PLAIN, SLOW_COUNT)
         yield scale.trial("paper preset, reduced", n, scale.recipe("paper"), FULL)
         yield scale.trial("default, network alone", n, scale.recipe("default"), ALONE)
         yield scale.trial("default", n, scale.recipe("default"), {})
-        yield scale.trial("set network, plain", n, set_network(scale, n), PLAIN)
+        yield scale.trial("set network, plain", n, set_network(scale, n), PLAIN, SLOW_COUNT)
         yield scale.trial("set network, reduced", n, set_network(scale, n), FULL)
         yield from baselines(scale, n, ("greedy", "relaxation", "exact", "mibs"))
 
@@ -124,7 +126,7 @@ def penalty(scale: Scale) -> Iterator[Trial]:
     for preset in PRESETS:
         for value in (0.1, 1.0, 2.0, 10.0):
             name, recipe = f"{preset}: λ = {value:g}", scale.recipe(preset)
-            yield scale.trial(name, scale.sizes[-1], recipe, FULL, penalty=value)
+            yield scale.trial(name, scale.sizes[-1], recipe, FULL, SLOW_COUNT, penalty=value)
 
 
 def ingredients(scale: Scale) -> Iterator[Trial]:
@@ -134,6 +136,7 @@ def ingredients(scale: Scale) -> Iterator[Trial]:
         "without price features": {"features": "unpriced"},
         "with the paper preset's features and scaling": {"features": "published"},
         "without rounds near its own choice": {"rounds": 0},
+        "without narrowing to the newest round": {"narrow": False},
         "without splitting the error's level from its spread": {"level_weight": None},
         "without annealing": {"anneal": False},
         "without broadcast": {"broadcast": False},

@@ -11,10 +11,10 @@ With no PATH, it solves fresh instances of the kind that the model was trained o
 import argparse
 import json
 import os
+import sys
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import TextIO
 
 import numpy as np
 
@@ -86,13 +86,6 @@ def test_instances(model: Model) -> dict[str, str | Bilevel]:
     return {f"{cli.DATA}[{i}]": data.problems[i] for i in held_out}
 
 
-def reserve_stdout() -> TextIO:
-    """HiGHS prints stray lines from C. Keep the real standard output for results alone."""
-    results = os.fdopen(os.dup(1), "w", buffering=1, errors="backslashreplace")
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-    return results
-
-
 def explain(name: str, error: Exception, aux: str | None) -> str:
     message = str(error) if str(error).startswith(f"{name}: ") else f"{name}: {error}"
     if isinstance(error, UnfitModel):
@@ -127,14 +120,16 @@ def main() -> int:
 
     keys = ("method", "search", "formulation", "refine", "time_limit")
     work = partial(attempt, aux=args.aux, model=model, options={k: getattr(args, k) for k in keys})
-    out, width = reserve_stdout(), max(map(len, ["instance", *names]))
+    width = max(map(len, ["instance", *names]))
     if not args.json:
         titles = "status", "objective", "network alone", "bound", "seconds", "solves", "surrogate"
-        print(ROW.format("instance", *titles, width=width), file=out)
+        print(ROW.format("instance", *titles, width=width))
     failures: list[Exception] = []
     with workers(min(args.jobs, len(names))) as executor:
         results = zip(names, ordered_map(work, sources, executor), strict=True)
-        if os.isatty(2) and not out.isatty():  # otherwise the results themselves show progress
+        if (
+            sys.stderr.isatty() and not sys.stdout.isatty()
+        ):  # otherwise the results themselves show progress
             results = progress_bar(results, "solving", len(names))
         for name, result in results:
             if isinstance(result, Exception):
@@ -147,7 +142,7 @@ def main() -> int:
                 record, line = asdict(result), table_row(name, result, width)
             if args.json:
                 line = json.dumps({"instance": name} | record, default=np.ndarray.tolist)
-            print(line, file=out)
+            print(line)
 
     if failures:
         return 2 if all(isinstance(error, InputError) for error in failures) else 1

@@ -71,9 +71,17 @@ def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
+def reserve_stdout() -> None:
+    """HiGHS prints stray lines from C. Keep the real standard output for our results alone."""
+    encoding = sys.stdout.encoding
+    sys.stdout = os.fdopen(os.dup(1), "w", 1, encoding, errors="backslashreplace")
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+
+
 def run(main: Callable[[], int]) -> NoReturn:
     """Exit with 2 for bad input and 1 for other failures, in one line and with no traceback."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # unwind, so CBC is stopped too
+    reserve_stdout()
     try:
         sys.exit(main())
     except (InputError, SolverError, BrokenExecutor, MemoryError) as error:

@@ -68,7 +68,8 @@ class Training:
 
     def batches(self, split: int) -> Batches:
         """Mixed in size and drawn once a round; each epoch visits them in a new order."""
-        groups = [group for group in self.groups if group.split == split]
+        oldest = self.round if self.settings.narrow else 0
+        groups = [group for group in self.groups if group.split == split and group.round >= oldest]
         order = np.random.default_rng([self.seed, 1, self.round]).permutation(len(groups))
         size = self.settings.batch
         return [

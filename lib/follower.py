@@ -70,10 +70,11 @@ def _break_ties(
     model.cost[x_columns], model.cost[y_columns] = problem.f, problem.g
     fixed = x_columns[problem.linking]
     model.lower[fixed] = model.upper[fixed] = x[problem.linking]
-    model.add_rows([(problem.q[None], y_columns)], low=value - 1e-12 * abs(value))
-    values = _proved_optimum(model, deadline)
-    if values is None:
-        return None
+    model.add_rows([(problem.q[None], y_columns)], low=value)
+    if (values := _proved_optimum(model, deadline)) is None:
+        model.low[-1] -= 1e-11 * abs(value)  # rounding may have hidden a tie
+        if (values := _proved_optimum(model, deadline)) is None:
+            return None
     return problem.x.snap(values[x_columns]), problem.y.snap(values[y_columns])
 
 

@@ -11,7 +11,7 @@ from .settings import Settings
 from .surrogate import Surrogate
 
 FIRST_NOISE = (0.05, 3.0)  # log-uniform, relative to a typical score
-LATER_NOISE = (0.03, 0.7)
+WIDE_NOISE, NARROW_NOISE = (0.03, 0.7), (0.02, 0.3)
 
 
 def sample_scores(
@@ -26,7 +26,7 @@ def sample_scores(
         weight = abs(rows.on_y).T @ ~rows.has_x
         merit = abs(rows.on_x).T @ (abs(rows.on_y) @ ratio(abs(problem.q), weight))
         return np.asarray(-(merit + 1e-9) * np.exp(rng.gumbel(size=shape)))
-    scores, noise = None, LATER_NOISE
+    scores, noise = None, NARROW_NOISE if settings.narrow else WIDE_NOISE
     if model is not None:
         surrogate = Surrogate(problem, model, graph_of(problem, settings))
         domain = surrogate.first_domain()

@@ -10,8 +10,8 @@ class Settings:
 
     # Data. A group is one instance with `decisions` sampled leader decisions.
     family: str = "knapsack"
-    sizes: tuple[int, ...] = (10, 20, 30, 50, 100)
-    groups: int = 2500  # in all, spread evenly over the sizes or the user's instances
+    sizes: tuple[int, ...] = (10, 20, 40, 70, 100)
+    groups: int = 5000  # in all, spread evenly over the sizes or the user's instances
     decisions: int = 8
 
     # Network.
@@ -23,8 +23,9 @@ class Settings:
     broadcast: bool = True
 
     # Training.
-    epochs: int = 36
-    rounds: int = 3  # times that decisions near the network's own choice are labelled and added
+    epochs: int = 24
+    rounds: int = 3  # times that decisions near the network's own choice are labelled
+    narrow: bool = True  # sample close to that choice, and train on the newest round alone
     batch: int = 8  # groups
     learning_rate: float = 8e-3
     anneal: bool = True
@@ -57,18 +58,16 @@ PAPER = Settings(
 )
 PRESETS = {"default": Settings(), "paper": PAPER}
 
-# A label costs ten to a hundred times more than on a single knapsack.
-MILP_GROUPS = 900
+# Beyond the knapsack, labels are dearer and prices say less, so sample widely and keep it all.
+GENERAL = replace(Settings(), groups=1200, narrow=False, epochs=36, weight_decay=0.01)
 FAMILY_SIZES = {"multiknapsack": (20, 30), "assignment": (4, 5, 6, 8)}
 
 
 def preset_for(preset: str, family: str, sizes: tuple[int, ...] = ()) -> Settings:
     """The preset's settings for a generated family, or for "files": the user's instances."""
-    base = PRESETS[preset]
+    base = GENERAL if preset == "default" and family != "knapsack" else PRESETS[preset]
     sizes = () if family == "files" else sizes or FAMILY_SIZES.get(family, base.sizes)
-    groups = base.groups if family == "knapsack" else MILP_GROUPS
-    if preset == "paper":
-        groups = 2000 * max(len(sizes), 1)
+    groups = 2000 * max(len(sizes), 1) if preset == "paper" else base.groups
     return replace(base, family=family, sizes=sizes, groups=groups)
 
 
