@@ -216,6 +216,8 @@ def main() -> int:
     args = parse_arguments()
     folder, scale = args.out, Scale(args.quick, args.time_limit or (1.0 if args.quick else 30.0))
     plans = {name: list(STUDIES[name](scale)) for name in args.studies or STUDIES}
+    for name in plans:
+        store.check_destination(folder / f"{name}.npz", "study")
     if not mibs_binary():
         cli.say("MibS is not installed, so its rows are left out.")
     every = [trial for plan in plans.values() for trial in plan]

@@ -231,14 +231,14 @@ def main() -> int:
             table.save(folder / stem)
             tables += 1
 
-    figures = 0
+    drawn = 0
     if importlib.util.find_spec("matplotlib"):
-        from lib.figures import draw_all
+        from lib import figures
 
-        figures = draw_all(studies, folder)
+        drawn = figures.draw_all(studies, folder)
     else:
         cli.say("Figures need the `plot` extra: pip install matplotlib")
-    cli.say(f"Wrote {tables} tables (.md and .csv) and {figures} figures in {folder}.")
+    cli.say(f"Wrote {tables} tables (.md and .csv) and {drawn} figures in {folder}.")
     cli.say(f"Next, for your own problems: {cli.command('gen_data', '--instances', 'PATH')}")
     return 0
 

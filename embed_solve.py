@@ -12,7 +12,7 @@ import argparse
 import json
 import os
 import sys
-from dataclasses import asdict, replace
+from dataclasses import asdict, fields, replace
 from functools import partial
 from pathlib import Path
 
@@ -31,7 +31,7 @@ from lib.result import Result
 from lib.solving import FORMULATIONS, METHODS, REFINE, SEARCHES, TIME_LIMIT, attempt
 
 TEST_INSTANCES = 10  # of each size
-FIELDS = ("objective", "bound", "x", "y", "residual", "seconds", "follower_solves", "surrogate")
+BLANK_FIELDS = [field.name for field in fields(Result) if field.name != "status"]
 ROW = "{:<{width}}  {:<10} {:>14} {:>14} {:>14} {:>8} {:>6}  {}"
 
 
@@ -136,7 +136,7 @@ def main() -> int:
                 failures.append(result)
                 message = explain(name, result, args.aux)
                 cli.say(f"error: {message}")
-                record = {"status": "error", "message": message} | dict.fromkeys(FIELDS)
+                record = {"status": "error", "message": message} | dict.fromkeys(BLANK_FIELDS)
                 line = f"{name:<{width}}  error"
             else:
                 record, line = asdict(result), table_row(name, result, width)
@@ -146,7 +146,8 @@ def main() -> int:
 
     if failures:
         return 2 if all(isinstance(error, InputError) for error in failures) else 1
-    hint = "--method exact proves optima" if args.json else "--json also prints x and y"
+    hint = "raise --time-limit for any unproved" if args.method == "exact" else "try --method exact"
+    hint = hint if args.json else "add --json to get x and y"
     cli.say(f"Wrote {len(names)} result{'s' * (len(names) != 1)} to standard output. Next: {hint}.")
     return 0
 

@@ -47,7 +47,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--instances", nargs="+", metavar="PATH", help="learn from these files or folders")
     add("--aux", metavar="FILE", help="the AUX file, where it does not share the MPS file's stem")
     add("--groups", type=cli.whole(1, MAX_GROUPS), help="groups of decisions to label, in all")
-    add("--out", type=cli.output_file, metavar="FILE", help=f"default: {cli.DATA}")
+    add("--out", type=Path, metavar="FILE", help=f"default: {cli.DATA}")
     add("--shard", type=shard, default=(0, 1), metavar="I/N", help="do every N-th group only")
     parser.add_seed()
     parser.add_jobs()
@@ -71,6 +71,7 @@ def main() -> int:
     args = parse_arguments()
     part, parts = args.shard
     out: Path = args.out or (store.beside(cli.DATA, f"shard{part}") if parts > 1 else cli.DATA)
+    store.check_destination(out, "dataset")
     family = "files" if args.instances else args.family or "knapsack"
     settings = preset_for(args.preset, family, tuple(dict.fromkeys(args.sizes or ())))
 
@@ -101,7 +102,7 @@ def main() -> int:
     progress_file.unlink(missing_ok=True)
 
     labels = sum(int(np.isfinite(group.follower_value).sum()) for group in groups)
-    print(f"Wrote {out}: {labels:,} labelled decisions on {len(data.problems):,} instances.")
+    print(f"Wrote {out}: {labels:,} labelled decisions in {len(groups):,} groups.")
     if parts > 1:
         print(f"Next, once all {parts} shards are done: {cli.command('train', '--data')} SHARD ...")
     else:

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lib import cli
+from lib import cli, store
 from lib.dataset import load_dataset
 from lib.errors import InputError
 from lib.fitting import Training, error_measures
@@ -30,7 +30,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--data", type=Path, nargs="+", metavar="FILE", help=f"default: {cli.DATA}, or its shards")
     add(
         "--out",
-        type=cli.output_file,
+        type=Path,
         default=cli.MODEL,
         metavar="FILE",
         help=f"default: {cli.MODEL}",
@@ -63,8 +63,7 @@ def main() -> int:
     paths = args.data or ([cli.DATA] if cli.DATA.exists() else shards)
     if not paths:
         raise InputError(f"{cli.DATA} does not exist; first run {cli.command('gen_data')}")
-    if any(args.out.resolve() == path.resolve() for path in paths):
-        raise InputError(f"{args.out}: --out would overwrite the data")
+    store.check_destination(args.out, "model")
     data = load_dataset(paths)
     cli.say(f"Read {len(data.groups):,} groups from {', '.join(map(str, paths))}.")
     if len(data.groups) < data.settings.groups:

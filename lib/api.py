@@ -12,8 +12,9 @@ import numpy as np
 from .cbc import add_to_pulp
 from .dataset import Dataset
 from .embedding import embed_reduced
-from .errors import InputError
+from .errors import InputError, expect
 from .fitting import Training
+from .graph import reported_unit
 from .labelling import label, plan_given
 from .milp import Milp
 from .model import Model, graph_of, load_model
@@ -40,8 +41,11 @@ def train(
     `oracle(problem, x)` returns the follower's optimal y, or None if it has none. Labelling runs
     on `executor`, or else on `jobs` processes.
     """
-    if not problems or (groups is not None and groups < 1):
-        raise InputError("training needs at least one problem and one group of decisions")
+    problems = [problems] if isinstance(problems, Bilevel) else list(problems)
+    for problem in problems:
+        expect("each problem", problem, Bilevel)
+    if not problems or (groups is not None and groups < 1) or min(epochs or 0, seed) < 0:
+        raise InputError("training needs a problem and a group; epochs and seed cannot be negative")
     if target not in ("auto", "follower", "leader"):
         raise InputError(f"{target!r} is not one of auto, follower, leader")
     if oracle is not None:
@@ -63,8 +67,9 @@ def train(
 def add_network(target: Any, x: Sequence[Any], problem: Bilevel, model: Model | None = None) -> Any:
     """Embed the network in a PuLP problem, and return its prediction as a PuLP expression.
 
-    `x` holds the PuLP variables that stand for the leader's. The prediction is exact whichever way
-    it is pushed, for x within the problem's bounds and budget row; both are added as rows.
+    It predicts the follower variables' terms in the leader's objective. `x` holds the PuLP
+    variables that stand for the leader's. The embedding is exact whichever way it is pushed, for x
+    within the problem's bounds and budget row; both are added as rows.
     """
     model = model or load_model()
     model.check_fit(problem)
@@ -84,4 +89,4 @@ def add_network(target: Any, x: Sequence[Any], problem: Bilevel, model: Model | 
     taken = {variable.name.partition("_")[0] for variable in target.variables()}
     prefix = next(f"net{i}" for i in count() if f"net{i}" not in taken)
     variables = add_to_pulp(target, milp, f"{prefix}_", dict(enumerate(x)))
-    return graph.unit * variables[prediction[0]]
+    return reported_unit(problem, model.settings, graph) * variables[prediction[0]]

@@ -10,7 +10,8 @@ from .errors import InputError
 ROW_SPELLINGS = re.compile(r"CONSTRS?|CONSTS")
 ALIASES = {"@NUMVARS": "N", "@NUMROWS": "M", "@OBJSENSE": "OS"}
 SENSES = {"1": False, "+1": False, "MIN": False, "-1": True, "MAX": True}
-IGNORED = re.compile(r"^\s*(#.*|@(NAME|MPS|LP)\b\s*[^@\s].*)$", re.MULTILINE | re.IGNORECASE)
+# Comments, and headers whose value is free text
+IGNORED = re.compile(r"^\s*(#.*|@(NAME|MPS|LP)\b\s*(?![NM]\s+\d)[^@\s].*)$", re.M | re.I)
 
 
 @dataclass

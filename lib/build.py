@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from .bounds import with_derived_bounds
-from .cbc import pulp_constraints
+from .cbc import pulp_name
 from .errors import InputError
 from .problem import Array, Bilevel, Rows, Sparse, Variables
 
@@ -31,7 +31,7 @@ def _numbers(name: str, values: ArrayLike, count: int, infinite: bool = False) -
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must hold numbers: {error}") from error
     if array.shape not in ((), (count,)):
-        raise InputError(f"{name} has shape {array.shape}, but {count} values are needed")
+        raise InputError(f"{name}: {count} values are needed, but the shape is {array.shape}")
     if np.isnan(array).any():
         raise InputError(f"NaN in {name}")
     if not infinite and (np.abs(array) > MAX_COEFFICIENT).any():
@@ -89,10 +89,14 @@ def from_arrays(
     check_size(n, matrix.nnz)
     low, high = _numbers("row_lower", row_lower, m, True), _numbers("row_upper", row_upper, m, True)
     lower, upper = _numbers("lower", lower, n, True), _numbers("upper", upper, n, True)
+    lower, upper = (np.where(abs(b) < 1e20, b, np.copysign(np.inf, b)) for b in (lower, upper))
     integer = _numbers("integer", integer, n) != 0
     lower = np.where(integer, np.ceil(lower - 1e-9), lower) + 0.0
     upper = np.where(integer, np.floor(upper + 1e-9), upper)
-    names = names or [f"column {j}" for j in range(n)]
+    names = [f"column {j}" for j in range(n)] if names is None else names
+    if len(names) != n:
+        raise InputError(f"{len(names)} names are given for {n} columns")
+    offset = float(_numbers("the offset", offset, 1)[0])
     if (lower > upper).any():
         name = names[int(np.argmax(lower > upper))]
         raise InputError(f"the bounds of variable {name} admit no value")
@@ -114,7 +118,7 @@ def from_arrays(
     x, y = (Variables(lower[side], upper[side], integer[side]) for side in (~is_y, is_y))
     q = q[is_y] if follower_maximises else -q[is_y]
     leader, follower = level(~is_follower_row), level(is_follower_row)
-    problem = Bilevel(x, y, cost[~is_y], cost[is_y], q, leader, follower, sense, float(offset))
+    problem = Bilevel(x, y, cost[~is_y], cost[is_y], q, leader, follower, sense, offset)
     return with_derived_bounds(problem, [names[j] for j in np.argsort(is_y, kind="stable")])
 
 
@@ -151,12 +155,14 @@ def from_pulp(
     and x in the order of `model.variables()`.
     """
     ys = list(follower_variables)
+    if not all(hasattr(variable, "cat") for variable in ys):
+        raise InputError("follower_variables must be PuLP variables; for a dict, pass its values")
     y_names = {variable.name for variable in ys}
     variables = [variable for variable in model.variables() if variable.name not in y_names] + ys
     column = {variable.name: j for j, variable in enumerate(variables)}
-    rows = pulp_constraints(model)
-    row_number = {row.name: i for i, row in enumerate(rows)}
-    own_rows = list(follower_rows)
+    rows = list(model.constraints())
+    row_number = {pulp_name(row): i for i, row in enumerate(rows)}
+    own_rows = [pulp_name(row) for row in follower_rows]
     if unknown := [name for name in own_rows if name not in row_number]:
         raise InputError(f"the model has no constraint named {unknown[0]!r}")
     if model.objective is None:

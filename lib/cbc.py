@@ -26,6 +26,7 @@ WRITING_COST = 4.0  # PuLP's uninterruptible write takes up to this many times t
 
 # PuLP 4's constructor accepts pairs too, but the expression then breaks on first use.
 expression = getattr(pulp.LpAffineExpression, "from_list", pulp.LpAffineExpression)
+LpSolver: type = pulp.LpSolver
 
 
 @cache
@@ -151,6 +152,6 @@ def _run_other(problem: Any, variables: list[Any], solver: Any, deadline: float)
     return Outcome("optimal" if proved else "stopped", values)
 
 
-def pulp_constraints(problem: Any) -> list[Any]:
-    """The rows of a user's PuLP problem, in the order in which they were added."""
-    return list(problem.constraints())
+def pulp_name(row: Any) -> str:
+    """The name of a constraint, or the one into which PuLP turns a name as typed."""
+    return re.sub(r"[-+\[\] >/]", "_", str(getattr(row, "name", row)))

@@ -9,6 +9,7 @@ import signal
 import sys
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -50,15 +51,10 @@ def whole(least: int, most: int = 2**63) -> Callable[[str], int]:
 
 
 def positive(text: str) -> float:
-    if not 0 < float(text) < float("inf"):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a positive number")
-    return float(text)
-
-
-def output_file(text: str) -> Path:
-    if Path(text).is_dir() or text.endswith(os.sep):
-        raise argparse.ArgumentTypeError(f"{text} is a folder; name a .npz file")
-    return Path(text)
+    with suppress(ValueError):
+        if 0 < float(text) < float("inf"):
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a positive number")
 
 
 def command(stage: str, *arguments: str | Path) -> str:
@@ -91,7 +87,7 @@ def run(main: Callable[[], int]) -> NoReturn:
         say("interrupted")
         sys.exit(130)
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
-        os._exit(1)
+        os._exit(141)
 
 
 def dispatch() -> NoReturn:
@@ -102,8 +98,9 @@ def dispatch() -> NoReturn:
         usage = f"usage: graph4bilo {{{','.join(STAGES)}}} [--help]"
         print(usage, file=sys.stdout if asked else sys.stderr)
         sys.exit(0 if asked else 2)
-    # The scripts import `lib`, which is this package under its name in a checkout.
+    # The scripts import `lib`, which is this package's name in a checkout.
     package = sys.modules["lib"] = sys.modules[__package__]
-    for module in pkgutil.iter_modules(package.__path__):
-        sys.modules[f"lib.{module.name}"] = importlib.import_module(f".{module.name}", __package__)
+    for _, name, _ in pkgutil.iter_modules(package.__path__):
+        if name != "figures":  # it needs an optional extra
+            sys.modules[f"lib.{name}"] = importlib.import_module(f".{name}", __package__)
     run(importlib.import_module(f".stages.{stage}", __package__).main)

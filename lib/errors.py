@@ -11,3 +11,9 @@ class SolverError(RuntimeError):
 
 class OutOfTime(Exception):
     """The deadline passed before the step had a result."""
+
+
+def expect(name: str, value: object, kind: type) -> None:
+    """Catch the commonest slip in a call, such as a path where the loaded object belongs."""
+    if not isinstance(value, kind):
+        raise InputError(f"{name} must be a {kind.__name__}, not a {type(value).__name__}")

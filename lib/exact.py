@@ -9,6 +9,7 @@ from .exact_knapsack import MAX_TABLE_BYTES, solve_by_table, whole_items
 from .follower import Reply, repair
 from .leader import Domain
 from .milp import Milp, solve_highs
+from .prices import relaxation_prices
 from .problem import Bilevel, largest
 from .result import Progress
 from .structure import interdiction, zero_sum_packing
@@ -22,7 +23,11 @@ def solve_exact(problem: Bilevel, progress: Progress, deadline: float) -> None:
     items = whole_items(problem)
     master = Master(problem)
     # This first solution may run over, so that even the shortest limit gives one.
-    x = master.domain.anchor(deadline + OVERTIME)
+    if master.domain.with_follower:
+        x = master.domain.anchor(deadline + OVERTIME)
+    else:
+        harm = (problem.opposition or 1.0) * relaxation_prices(problem, deadline + OVERTIME).harm
+        x = master.domain.best(problem.f - harm, deadline + OVERTIME)
     if items is not None and items.table_bytes <= MAX_TABLE_BYTES and x is not None:
         progress.record(repair(problem, x, deadline + OVERTIME))
         solve_by_table(problem, items, progress, deadline)
@@ -31,12 +36,13 @@ def solve_exact(problem: Bilevel, progress: Progress, deadline: float) -> None:
     seen = set()
     while x is not None:
         if not forbid_overrun(master.model, master.x, problem, x):
-            if (key := x[problem.linking].tobytes()) in seen:
+            if x.tobytes() in seen:
                 return  # out of time, or rounding keeps the gap open; solution and bound stand
-            seen.add(key)
+            seen.add(x.tobytes())
             reply = repair(problem, x, deadline + OVERTIME)
             if reply is None:
-                raise SolverError("the follower has no optimal reply where its rows can be met")
+                _require_unbounded_follower(problem)
+                break
             progress.record(reply)
             master.cut(reply)
         if progress.closed(problem):
@@ -56,6 +62,15 @@ def solve_exact(problem: Bilevel, progress: Progress, deadline: float) -> None:
     if progress.best is not None:
         raise SolverError("HiGHS called a relaxation infeasible that holds a verified solution")
     progress.bound = np.inf
+
+
+def _require_unbounded_follower(problem: Bilevel) -> None:
+    """A ray that improves q·y does not depend on x, so then the follower never has an optimum."""
+    y, model = problem.y, Milp()
+    ray = model.add_columns(-1.0 * np.isinf(y.lower), 1.0 * np.isinf(y.upper), cost=-problem.q)
+    model.add_rows([(problem.follower.on_y, ray)], high=0.0)
+    if solve_highs(model, np.inf).bound > -1e-9 * largest(problem.q):
+        raise SolverError("the follower has no optimal reply where its rows can be met")
 
 
 class Master:

@@ -7,6 +7,7 @@ import numpy as np
 
 from .clock import seconds_left
 from .cuts import grain
+from .errors import SolverError
 from .follower import repair
 from .knapsack import profit_ratio
 from .problem import Array, Bilevel, with_rounding
@@ -48,7 +49,7 @@ def whole_items(problem: Bilevel) -> Items | None:
         if (unit := grain(values)) is None:
             return None
         counts = [round(value / unit) for value in values]
-        whole.append((counts, min(int(with_rounding(limit / unit)), sum(counts))))
+        whole.append((counts, min(int(with_rounding(limit) / unit), sum(counts))))
     (weight, capacity), (cost, allowance) = whole
     profit = problem.q[items]
     if (profit == np.floor(profit)).all():  # narrow integers make the table several times faster
@@ -107,6 +108,8 @@ def solve_by_table(problem: Bilevel, items: Items, progress: Progress, deadline:
                 best, x = bound, np.zeros(len(problem.x))
                 x[items.blocker] = [blocked >> j & 1 for j in range(n)]
                 progress.record(repair(problem, x))
+                if progress.cost > kappa * bound * (1 + 1e-9):
+                    raise SolverError("the table's value of a decision failed its check")
                 continue
             w, v, opened = items.weight[i], items.cost[i], f.copy()
             kept = opened[: len(f) - w]

@@ -1,11 +1,12 @@
 """Exact repair: the follower's optimal reply to a decision, checked outside the solver."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from .errors import InputError, OutOfTime, SolverError
-from .knapsack import solve_knapsack
+from .knapsack import TooManyStates, solve_knapsack
 from .milp import Milp, solve_highs
 from .packing import solve_packing
 from .problem import Array, Bilevel
@@ -45,16 +46,17 @@ def _best_reply(problem: Bilevel, x: Array, deadline: float) -> Array | None:
     """argmax { q·y : F·y ≤ rhs − L·x }, by the fastest exact method that the structure allows."""
     if problem.oracle is not None:
         y = problem.oracle(problem, x)
+        if y is not None and np.shape(y) != problem.q.shape:
+            raise InputError(f"the oracle must return {len(problem.y)} values, not {np.shape(y)}")
         return None if y is None else np.asarray(y, float)
     view, rows = interdiction(problem), problem.follower
     if view is not None and view.packing and problem.y.integer.all() and (view.upper <= 1).all():
         profit = problem.q * view.upper * view.unblocked(x)
-        if view.weight is not None:
-            return solve_knapsack(profit, view.weight, float(view.capacity.sum()), deadline)
-        if len(view.capacity) * len(profit) <= MAX_DENSE:
-            y = solve_packing(profit, view.use.toarray(), view.capacity, deadline)
-            if y is not None:
-                return y
+        with suppress(TooManyStates):
+            if view.weight is not None:
+                return solve_knapsack(profit, view.weight, float(view.capacity.sum()), deadline)
+            if len(view.capacity) * len(profit) <= MAX_DENSE:
+                return solve_packing(profit, view.use.toarray(), view.capacity, deadline)
     model = Milp()
     columns = model.add_variables(problem.y, -problem.q)
     model.add_rows([(rows.on_y, columns)], high=rows.limit - rows.on_x @ x)

@@ -164,3 +164,10 @@ def whole_adjacency(graph: Graph) -> Sparse:
     ends = [(first[s] + edges[0], first[t] + edges[1]) for (t, s), edges in graph.edges.items()]
     targets, sources = map(np.concatenate, zip(*ends, strict=True))
     return sparse.csr_array((np.ones(len(targets)), (targets, sources)), (sum(counts),) * 2)
+
+
+def reported_unit(problem: Bilevel, settings: Settings, graph: Graph) -> float:
+    """One unit of prediction in the user's objective; for φ that does not oppose it, in q·y."""
+    if learns_leader_value(problem, settings):
+        return problem.sense * graph.unit
+    return problem.sense * problem.opposition * graph.unit if problem.opposition else graph.unit

@@ -1,5 +1,7 @@
 """Two baselines that need no learning, for zero-sum interdiction of a packing problem."""
 
+import time
+
 import numpy as np
 from scipy import sparse
 
@@ -22,22 +24,18 @@ def _packing(problem: Bilevel, method: str) -> Interdiction:
     return view
 
 
-def _greedy_decision(problem: Bilevel, view: Interdiction) -> Array | None:
-    weight = view.use.T @ (1 / np.where(view.capacity > 0, view.capacity, 1.0))
-    merit = profit_ratio(np.maximum(problem.q, 0), weight + 1e-12) * (reach(problem) > 0)
-    return decide(problem, -view.per_blocker(merit, len(problem.x)), with_follower=False)
-
-
 def _settle(problem: Bilevel, x: Array | None, progress: Progress, deadline: float) -> None:
-    if x is None:
-        progress.bound = np.inf
-    else:
+    if x is not None:
         progress.record(repair(problem, x, deadline + OVERTIME))
 
 
 def solve_greedy(problem: Bilevel, progress: Progress, deadline: float) -> None:
     """Block the items of highest profit/weight per unit of cost."""
-    _settle(problem, _greedy_decision(problem, _packing(problem, "greedy")), progress, deadline)
+    view = _packing(problem, "greedy")
+    weight = view.use.T @ (1 / np.where(view.capacity > 0, view.capacity, 1.0))
+    merit = profit_ratio(np.maximum(problem.q, 0), weight + 1e-12) * (reach(problem) > 0)
+    x = decide(problem, -view.per_blocker(merit, len(problem.x)), with_follower=False)
+    _settle(problem, x, progress, deadline)
 
 
 def solve_relaxation(problem: Bilevel, progress: Progress, deadline: float) -> None:
@@ -50,7 +48,7 @@ def solve_relaxation(problem: Bilevel, progress: Progress, deadline: float) -> N
         x = _scan_prices(problem, view, view.weight, deadline)
     else:
         x = _dual_milp(problem, view, deadline)
-    _settle(problem, _greedy_decision(problem, view) if x is None else x, progress, deadline)
+    _settle(problem, x, progress, deadline)
 
 
 def _scan_prices(
@@ -65,15 +63,18 @@ def _scan_prices(
         constant = kappa * price * view.capacity.sum() + surplus.sum()
         return constant, problem.f - view.per_blocker(surplus, len(problem.x))
 
-    floors = []
-    for price in np.unique(np.append(ratios[np.isfinite(ratios) & (ratios > 0)], 0.0)):
-        seconds_left(deadline + OVERTIME)
+    prices = np.unique(np.append(ratios[np.isfinite(ratios) & (ratios > 0)], 0.0))
+    floors: list[tuple[float, float]] = []
+    # In shuffled order, a scan that the deadline cuts short still covers the whole range.
+    for price in np.random.default_rng(0).permutation(prices):
+        if floors and time.perf_counter() > deadline:
+            break
         constant, scores = linear(price)
         share, _ = fractional_knapsack(-scores, budget.cost, budget.limit)
         floors.append((constant + scores @ share, price))
     best, least = None, np.inf
     for floor, price in sorted(floors):
-        if floor >= least:
+        if floor >= least or (best is not None and time.perf_counter() > deadline):
             break
         constant, scores = linear(price)
         x = Domain(problem, with_follower=False).best(scores)

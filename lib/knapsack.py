@@ -3,10 +3,13 @@
 import numpy as np
 
 from .clock import seconds_left
-from .errors import SolverError
 from .problem import ROUNDING, Array, with_rounding
 
-MAX_STATES = 5_000_000
+MAX_STATES = 2_000_000
+
+
+class TooManyStates(Exception):
+    """The list of states would outgrow its limit, so a MILP solver must take over."""
 
 
 def profit_ratio(profit: Array, weight: Array) -> Array:
@@ -69,7 +72,7 @@ def solve_knapsack(
         if len(alive) > 1000:
             seconds_left(deadline)
             if len(alive) > MAX_STATES:
-                raise SolverError(f"the follower's knapsack needs over {MAX_STATES:,} states")
+                raise TooManyStates
         weights, profits = weights[alive], profits[alive]
         weights = np.concatenate((weights, weights + sign[item] * w[item]))
         profits = np.concatenate((profits, profits + sign[item] * p[item]))

@@ -10,7 +10,7 @@ from .errors import OutOfTime
 from .follower import Reply, high_point
 from .knapsack import fractional_knapsack, solve_knapsack
 from .milp import Milp, solve_highs
-from .problem import Array, Bilevel
+from .problem import Array, Bilevel, with_rounding
 
 BEAM = 200  # scores are estimates, so a near-best choice will do
 
@@ -41,7 +41,9 @@ class Domain:
         if not self.with_follower:
             model = Milp()
             x = model.add_variables(problem.x)
-            model.add_rows([(problem.leader.on_x, x)], high=problem.leader.limit)
+            # A lone budget is loosened past the solvers' rounding; `forbid_overrun` then guards it.
+            limit = problem.leader.limit * (1 + 1e-9 * problem.budget.alone)
+            model.add_rows([(problem.leader.on_x, x)], high=with_rounding(limit))
             return model, x, x[:0]
         model, x, y = high_point(problem)
         for reply in self.excluded:

@@ -126,9 +126,12 @@ class Milp:
 
 def solve_highs(model: Milp, deadline: float, gap: float = 0.0) -> Outcome:
     scale = model.cost_scale
-    constraints = optimize.LinearConstraint(*model.scaled_rows())
-    # Presolve cannot tell unbounded from infeasible, and now and then fails outright.
-    for presolve in (True, False):
+    matrix, low, high = model.scaled_rows()
+    constraints = optimize.LinearConstraint(matrix, low, high)
+    # Presolve loses solutions when coefficients span too wide a range, and it cannot tell
+    # unbounded from infeasible.
+    wide = largest(matrix.data) > 1e8 * np.abs(matrix.data).min(initial=np.inf)
+    for presolve in (False, True) if wide else (True, False):
         limits = {"time_limit": seconds_left(deadline), "mip_rel_gap": gap, "presolve": presolve}
         with warnings.catch_warnings(action="ignore"):  # SciPy warns of options that it passes on
             result = optimize.milp(

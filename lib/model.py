@@ -75,6 +75,7 @@ class Model:
     def save(self, path: str | Path) -> None:
         meta = {"settings": asdict(self.settings), "seed": self.seed}
         meta |= {"inputs": self.inputs, "traits": self.traits}
+        store.check_destination(Path(path), "model")
         store.save(Path(path), "model", meta, {"history": self.history, **self.network.W})
 
 

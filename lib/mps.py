@@ -3,7 +3,8 @@
 import math
 import re
 import tempfile
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -33,6 +34,7 @@ class SingleLevel:
     offset: float
     column_names: list[str]
     row_names: list[str]
+    positions_unclear: bool  # a free row stands before a constraint, and may or may not count
 
 
 def parse_mps(text: str) -> SingleLevel:
@@ -40,15 +42,16 @@ def parse_mps(text: str) -> SingleLevel:
         import highspy
     except ImportError as error:
         raise InputError("reading MPS needs the `mps` extra: pip install highspy") from error
-    highs = highspy.Highs()
+    scan, highs = _scan(text), highspy.Highs()
     complaints: list[str] = []
     highs.setOptionValue("log_to_console", False)
     highs.setOptionValue("small_matrix_value", 1e-12)
+    highs.setOptionValue("large_matrix_value", math.inf)
     highs.cbLogging.subscribe(lambda event: complaints.append(event.message))
     # HiGHS reads only from files, and chooses the format by a lower-case extension.
     with tempfile.TemporaryDirectory(prefix="graph4bilo-") as folder:
         copy = Path(folder, "model.mps")
-        copy.write_text(_checked(text), encoding="utf-8")
+        copy.write_text("\n".join(scan.lines) + "\n", encoding="utf-8")
         status = highs.readModel(str(copy))
     # It skips an entry that it cannot place with a mere warning, which changes the problem.
     # The one harmless warning, on rounded integer bounds, counts "0 duplicate values".
@@ -57,6 +60,11 @@ def parse_mps(text: str) -> SingleLevel:
         cause = faults[0].replace(str(copy), "") if faults else "HiGHS cannot read it"
         raise InputError("invalid MPS: " + " ".join(cause.split()[bool(faults) :]))
     lp = highs.getLp()
+    for listed, read in zip_longest(scan.columns, lp.col_names_):
+        if listed != read:
+            raise InputError(
+                f"column {read or listed!r} is missing from COLUMNS, or its entries are not adjacent"
+            )
     entries = lp.a_matrix_
     kinds = np.array([int(kind) for kind in lp.integrality_] or [0] * lp.num_col_)
     if (kinds > 1).any():
@@ -70,41 +78,63 @@ def parse_mps(text: str) -> SingleLevel:
         np.array(lp.col_upper_),
         kinds == 1,
         np.array(lp.col_cost_),
-        lp.sense_ == highspy.ObjSense.kMaximize,
+        scan.maximise,
         lp.offset_,
         list(lp.col_names_),
         list(lp.row_names_),
+        scan.row_kinds.rstrip("N").count("N") > 1,
     )
 
 
-def _checked(text: str) -> str:
-    """The file without blank lines, once its numbers are checked: HiGHS reads `1,5` as 1."""
-    section, lines, columns, nonzeros = "", [], set(), 0
+@dataclass
+class Scan:
+    """What HiGHS would misread without a word: it takes `1,5` for 1, and `MAXIMIZE` for MIN."""
+
+    lines: list[str] = field(default_factory=list)  # without comments, blank lines and OBJSENSE
+    columns: dict[str, None] = field(default_factory=dict)
+    row_kinds: str = ""
+    maximise: bool = False
+
+
+def _scan(text: str) -> Scan:
+    scan, section, nonzeros = Scan(), "", 0
     for number, line in enumerate(text.splitlines(), 1):
-        words = line.split()
+        words, where = line.split(), f"line {number}"
+        scan.maximise |= words == ["*SENSE:Maximize"]  # all that PuLP writes by default
         if not words or words[0].startswith("*"):
             continue
-        lines.append(line.rstrip().replace("\t", " "))
         head = words[0].upper()
         if head in UNSUPPORTED and not line[0].isspace() and len(words) <= 2:
-            raise InputError(f"line {number}: section {head} is not supported")
-        if head in SECTIONS and len(words) == 1:
-            section = head
-        elif section in ("COLUMNS", "RHS", "RANGES") and "'MARKER'" not in words:
+            raise InputError(f"{where}: section {head} is not supported")
+        if head in ("NAME", "OBJSENSE") and section == "COLUMNS" and len(words) > 2:
+            raise InputError(f"{where}: HiGHS cannot read a column named {words[0]!r}; rename it")
+        if head in SECTIONS and len(words) <= 1 + (head == "OBJSENSE"):
+            section, words = head, words[1:]
+        if section == "OBJSENSE" and not head.startswith("NAME"):
+            if words and words[0][:3].upper() not in ("MIN", "MAX"):
+                raise InputError(f"{where}: the sense must be MIN or MAX, not {words[0]!r}")
+            scan.maximise = words[0][:3].upper() == "MAX" if words else scan.maximise
+            continue
+        scan.lines.append(line.rstrip().replace("\t", " "))
+        if section == "ROWS" and words:
+            scan.row_kinds += head[0]
+        elif section in ("COLUMNS", "RHS", "RANGES") and words and "'MARKER'" not in words:
             for word in words[:0:-2]:
-                finite(word, f"line {number}")
+                finite(word, where)
             if section == "COLUMNS":
-                columns.add(words[0])
+                scan.columns[words[0]] = None
                 nonzeros += len(words) // 2
-                check_size(len(columns), nonzeros - len(columns))
+                check_size(len(scan.columns), nonzeros - len(scan.columns))
         elif section == "BOUNDS" and head in VALUED_BOUNDS and not INFINITY.fullmatch(words[-1]):
-            finite(words[-1], f"line {number}")
+            finite(words[-1], where)
     if section != "ENDATA":
         raise InputError("truncated, or not an MPS file: it does not end with ENDATA")
-    return "\n".join(lines) + "\n"
+    return scan
 
 
 def combine(model: SingleLevel, aux: Aux) -> Bilevel:
+    if model.positions_unclear and not aux.by_name:
+        raise InputError("a second N row makes LR positions ambiguous; remove it, or use names")
     if aux.budget is not None:
         columns, rows = _shorthand_positions(model, aux)
         model = _expand_shorthand(model, aux.costs, aux.budget)

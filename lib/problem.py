@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 Sparse: TypeAlias = Any  # scipy.sparse.csr_array; SciPy ships no types
+Limit = TypeVar("Limit", float, Array)
 Oracle: TypeAlias = Callable[["Bilevel", Array], Array | None]
 
 # Relative error of a floating-point sum: lets 0.1 + 0.2 fit a capacity of 0.3.
@@ -28,9 +29,10 @@ def largest(values: Array) -> float:
     return float(np.abs(values).max(initial=0.0)) or 1.0
 
 
-def with_rounding(limit: float) -> float:
+def with_rounding(limit: Limit) -> Limit:
     """A capacity or budget, widened by the rounding error of the sums compared with it."""
-    return limit + min(ROUNDING * abs(limit), 0.25)
+    widened: Limit = limit + np.minimum(ROUNDING * np.abs(limit), 0.25)
+    return widened
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,4 +153,4 @@ class Bilevel:
 
     def reported(self, cost: float) -> float:
         """A value of f·x + g·y in the user's own units and sense."""
-        return self.sense * cost + self.offset + 0.0
+        return float(self.sense * cost + self.offset + 0.0)

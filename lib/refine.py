@@ -10,7 +10,7 @@ from .clock import seconds_left
 from .errors import OutOfTime
 from .follower import Reply, repair
 from .leader import marginal
-from .problem import ROUNDING, Array, Bilevel
+from .problem import ROUNDING, Array, Bilevel, with_rounding
 from .screen import Screen
 from .structure import reach, zero_sum_packing
 
@@ -36,6 +36,7 @@ class Refinement:
     ) -> None:
         self.problem, self.best, self.score, self.deadline = problem, start, score, deadline
         self.solves, self.shortlists, self.tried = 0, 0, {start.x.tobytes()}
+        self.uses = np.zeros(len(problem.x))
         view = zero_sum_packing(problem)
         self.screen = None if view is None else Screen(problem, view)
         if self.screen is not None:
@@ -47,7 +48,7 @@ class Refinement:
             improved = True
             while improved and self.solves < allowed:
                 improved = False
-                for x in self.proposals():
+                for x in self.spread_moves() if self.screen is None else self.screened_moves():
                     self.tried.add(x.tobytes())
                     reply = repair(self.problem, x, self.deadline)
                     self.solves += 1
@@ -78,28 +79,35 @@ class Refinement:
         against = np.diag(np.where(rising, down, up)[variables])
         moves = np.concatenate([moves, against[against.any(axis=1)]])
         rows = problem.leader
-        room = rows.limit - rows.on_x @ x + ROUNDING * np.abs(rows.limit)
+        room = with_rounding(rows.limit) - rows.on_x @ x
         block = rows.on_x[:, variables]
         touched = ~rows.has_y & (np.diff(block.indptr) > 0)
         moves = moves[(block[touched] @ moves.T <= room[touched, None]).all(axis=0)]
         return variables, moves[np.argsort(moves @ scores[variables], kind="stable")]
 
-    def proposals(self) -> Iterator[Array]:
-        x, problem, screen = self.best.x, self.problem, self.screen
+    def moved(self, variables: Array, moves: Array) -> Array:
+        decisions = np.tile(self.best.x, (len(moves), 1))
+        decisions[:, variables] += moves
+        return decisions
+
+    def spread_moves(self) -> Iterator[Array]:
+        """Prefer variables not yet moved: the best-ranked moves mostly repeat one another."""
         variables, moves = self.ranked_moves()
+        involved, left = moves != 0, np.ones(len(moves), bool)
+        while left.any():
+            seconds_left(self.deadline)
+            staleness = (self.uses[variables] * involved).max(axis=1)
+            choice = np.argmin(np.where(left, staleness, np.inf))
+            left[choice] = False
+            if (decision := self.moved(variables, moves[[choice]])[0]).tobytes() not in self.tried:
+                self.uses[variables] += involved[choice]
+                yield decision
 
-        def moved(chosen: Array) -> Array:
-            decisions = np.tile(x, (len(chosen), 1))
-            decisions[:, variables] += chosen
-            return decisions
-
-        if screen is None:
-            for move in moves:
-                seconds_left(self.deadline)
-                if (decision := moved(move[None])[0]).tobytes() not in self.tried:
-                    yield decision
-            return
-
+    def screened_moves(self) -> Iterator[Array]:
+        """Only moves whose lower bound beats the best; of a shortlist, the lowest bound first."""
+        x, problem, screen = self.best.x, self.problem, self.screen
+        assert screen is not None
+        variables, moves = self.ranked_moves()
         kappa, own = problem.opposition or 1.0, problem.f @ x + moves @ problem.f[variables]
         # Where the budget can block all that the follower could use, no search is needed.
         usable = screen.view.per_blocker(reach(problem) * (problem.q > 0), len(x))
@@ -117,14 +125,14 @@ class Refinement:
             fresh = shortlist[~completed[shortlist]]
             if len(fresh) > len(shortlist) // 2 and self.shortlists < MAX_SHORTLISTS:
                 self.shortlists += 1
-                replies = screen.completed(moved(moves[fresh]))
+                replies = screen.completed(self.moved(variables, moves[fresh]))
                 floor[fresh] = np.maximum(floor[fresh], own[fresh] + kappa * replies @ problem.q)
                 completed[fresh] = True
                 continue
             ready = shortlist[completed[shortlist]] if completed[shortlist].any() else shortlist
             choice = ready[np.argmin(floor[ready])]
             floor[choice] = np.inf
-            if (decision := moved(moves[[choice]])[0]).tobytes() not in self.tried:
+            if (decision := self.moved(variables, moves[[choice]])[0]).tobytes() not in self.tried:
                 yield decision
             if len(screen.totals) > known:
                 bounds = screen.after_moves(x, variables, moves[alive], known)

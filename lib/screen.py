@@ -36,7 +36,7 @@ class Screen:
         known = self.replies[np.argmax(self.totals - decisions @ self.losses.T, axis=1)] * available
         if len(decisions) * len(q) * len(view.capacity) > MAX_ENTRIES:
             return np.asarray(known)
-        use, capacity = view.use.toarray(), np.array([with_rounding(c) for c in view.capacity])
+        use, capacity = view.use.toarray(), with_rounding(view.capacity)
         units = np.floor(reach(self.problem)) * available
         order = np.argsort(-profit_ratio(q, (1 / np.where(capacity, capacity, 1)) @ use))
         greedy = units[:, order]

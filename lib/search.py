@@ -10,6 +10,7 @@ from .clock import timed
 from .cuts import forbid_overrun
 from .embedding import embed_plain, embed_reduced
 from .errors import OutOfTime, SolverError
+from .graph import reported_unit
 from .leader import Domain, marginal
 from .milp import Milp
 from .problem import Array, Variables
@@ -75,7 +76,8 @@ class Search:
         except OutOfTime:
             pass
         status = "time_limit" if error is None else "optimal" if whole else "core_optimal"
-        return best, Report(status, best.prediction * self.surrogate.graph.unit, error, *size)
+        unit = reported_unit(self.problem, self.surrogate.model.settings, self.surrogate.graph)
+        return best, Report(status, best.prediction * unit, error, *size)
 
     def solve(
         self, model: Milp, x: Array, prediction: Array, incumbent: Candidate, solver: Any

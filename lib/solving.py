@@ -2,9 +2,11 @@
 
 import time
 from contextlib import suppress
+from numbers import Real
 from typing import Any
 
-from .errors import InputError, OutOfTime, SolverError
+from .cbc import LpSolver
+from .errors import InputError, OutOfTime, SolverError, expect
 from .exact import solve_exact
 from .heuristics import solve_greedy, solve_relaxation
 from .instances import read
@@ -47,10 +49,16 @@ def solve(
     for value, choices in ((method, METHODS), (search, SEARCHES), (formulation, FORMULATIONS)):
         if value not in choices:
             raise InputError(f"{value!r} is not one of {', '.join(choices)}")
+    expect("the problem", problem, Bilevel)
+    expect("time_limit", time_limit, Real)
+    if solver is not None:
+        expect("solver", solver, LpSolver)
     if refine < 0 or not time_limit > 0:
         raise InputError("refine must not be negative, and time_limit must be positive")
     if method == "gnn" and model is None:
         model = load_model()
+    if model is not None:
+        expect("the model", model, Model)
     start, progress = time.perf_counter(), Progress()
     deadline = start + min(time_limit, 1e9)
     with suppress(OutOfTime):

@@ -5,16 +5,18 @@ import os
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib.npyio import NpzFile
 
 from .errors import InputError
 from .problem import Array
 
 FORMAT_VERSION = 1
+UNREADABLE = zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError
 
 
 def beside(path: Path, role: str) -> Path:
@@ -37,6 +39,22 @@ def replacing(path: Path) -> Iterator[Path]:
         raise InputError(f"{path}: cannot be written: {error.strerror}") from error
 
 
+def check_destination(path: Path, kind: str) -> None:
+    """Before long work, refuse a place that cannot be written or that holds something else."""
+    parent = next(folder for folder in path.absolute().parents if folder.exists())
+    if not parent.is_dir() or not os.access(parent, os.W_OK):
+        raise InputError(f"{path}: cannot be written: {parent} is not a writable folder")
+    if path.is_dir():
+        raise InputError(f"{path}: is a folder; name a .npz file")
+    if not path.exists() or path.stat().st_size == 0:
+        return
+    found = kind if path.suffix.lower() == ".npz" else ""  # a damaged artifact may be replaced
+    with suppress(OSError, *UNREADABLE), open(path, "rb") as file, NpzFile(file) as archive:
+        found = str(archive.get("kind", ""))
+    if found != kind:
+        raise InputError(f"{path}: is not a {kind}, so it is not overwritten; choose another name")
+
+
 def save(path: Path, kind: str, meta: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
     header = {"format_version": FORMAT_VERSION, "kind": kind, "meta": json.dumps(meta)}
     with replacing(path) as scratch, open(scratch, "wb") as file:
@@ -49,7 +67,7 @@ def save(path: Path, kind: str, meta: Mapping[str, Any], arrays: Mapping[str, An
 def opened(path: Path, kind: str) -> Iterator[tuple[dict[str, Any], dict[str, Array]]]:
     """Yield (meta, arrays). Whatever is missing or malformed inside becomes an InputError."""
     try:
-        with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as archive:
+        with open(path, "rb") as file, NpzFile(file) as archive:
             arrays = dict(archive)
         version, found = int(arrays.pop("format_version")), str(arrays.pop("kind"))
         if version > FORMAT_VERSION:
@@ -61,8 +79,9 @@ def opened(path: Path, kind: str) -> Iterator[tuple[dict[str, Any], dict[str, Ar
         raise InputError(f"{path}: {error}") from error
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}") from error
-    except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError) as error:
-        raise InputError(f"{path}: corrupt, or not a Graph4BiLO {kind} ({error})") from error
+    except UNREADABLE as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise InputError(f"{path}: corrupt, or not a Graph4BiLO {kind}: {cause}") from error
 
 
 def pack(prefix: str, records: Sequence[Mapping[str, Array]]) -> dict[str, Array]:

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy import sparse
 
-from .problem import ROUNDING, Array, Bilevel, Sparse, row_index
+from .problem import Array, Bilevel, Sparse, row_index, with_rounding
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def _recognise(problem: Bilevel) -> Interdiction | None:
     blocker, upper = np.full(len(y), -1), y.upper.copy()
     blocker[blocked] = rows.on_x.indices
     upper[blocked] = np.minimum(upper[blocked], b / a)
-    upper = np.where(y.integer, np.floor(upper * (1 + ROUNDING)), upper)
+    upper = np.where(y.integer, np.floor(with_rounding(upper)), upper)
 
     capacity_rows = np.flatnonzero(~rows.has_x)
     use, capacity = sparse.csr_array(rows.on_y[capacity_rows]), rows.limit[capacity_rows]
@@ -81,8 +81,9 @@ def reach(problem: Bilevel) -> Array:
         size = np.maximum(np.abs(problem.y.lower), np.abs(problem.y.upper))
         return np.where(np.isfinite(size), size, 1.0)
     size = view.upper.copy()
-    np.minimum.at(size, view.use.indices, view.capacity[row_index(view.use)] / view.use.data)
-    return np.where(problem.y.integer, np.floor(size * (1 + ROUNDING)), size)
+    room = with_rounding(view.capacity)[row_index(view.use)]
+    np.minimum.at(size, view.use.indices, room / view.use.data)
+    return np.where(problem.y.integer, np.floor(size), size)
 
 
 def traits(problem: Bilevel) -> set[str]:

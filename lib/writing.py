@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
-from .errors import InputError
+from .errors import InputError, expect
 from .problem import Array, Bilevel, Sparse, Variables
 from .store import replacing
 from .structure import Interdiction, interdiction
@@ -24,6 +24,7 @@ def write(problem: Bilevel, path: str | Path) -> None:
 
     MibS ignores OBJSENSE, so a maximising leader is written as minimising the negative.
     """
+    expect("the problem", problem, Bilevel)
     path = Path(path)
     if path.suffix.lower() != ".mps":
         raise InputError(f"{path}: the name must end in .mps")

@@ -30,7 +30,8 @@ def decisions(problem):
 
 
 def holds(rows, x, ys):
-    return (rows.on_x @ x + ys @ rows.on_y.T <= rows.limit + 1e-13 * abs(rows.limit)).all(axis=1)
+    rounding = np.minimum(1e-13 * abs(rows.limit), 0.25)
+    return (rows.on_x @ x + ys @ rows.on_y.T <= rows.limit + rounding).all(axis=1)
 
 
 def enumerated_cost(problem, x):

@@ -83,3 +83,24 @@ def test_relaxation_method_minimises_the_lp_value(rows):
 def test_greedy_blocks_the_best_ratios():
     problem = from_interdiction([9, 5, 8], [9, 1, 2], 10, 1, 2)
     assert solve(problem, method="greedy").x.tolist() == [0, 1, 1]
+
+
+def test_leader_variables_that_the_follower_never_sees_are_optimised():
+    problem = from_arrays(
+        [[1, 0, 1]],
+        row_upper=1,
+        upper=1,
+        integer=True,
+        objective=[5, -1, 1],
+        follower_columns=[2],
+        follower_rows=[0],
+        follower_objective=[-1],
+    )
+    result = solve(problem, method="exact")
+    assert (result.status, result.objective) == ("optimal", 0)
+
+
+def test_an_unbounded_follower_leaves_no_solution():
+    arrays = {"follower_columns": [1], "follower_rows": [], "follower_objective": [-1]}
+    problem = from_arrays([[1, 1]], row_upper=5, integer=True, objective=1, **arrays)
+    assert solve(problem, method="exact").status == "infeasible"

@@ -69,6 +69,13 @@ def test_dialects_describe_the_same_problem_also_gzipped(tmp_path, aux):
 
 
 @needs_mps
+@pytest.mark.parametrize("sense", ["OBJSENSE MAXIMIZE", "objsense\n max", "*SENSE:Maximize"])
+def test_every_spelling_of_a_maximum(tmp_path, sense):
+    path = saved(tmp_path, mps=MPS.replace("OBJSENSE\n    MAX", sense), aux=AUX)
+    assert same(read(path), read(INSTANCES / "depot.mps"))
+
+
+@needs_mps
 def test_a_knapsack_in_shorthand_gets_the_same_oracle_model_and_answer():
     short, plain = read(INSTANCES / "knapsack_shorthand.mps"), read(INSTANCES / "knapsack.ki")
     assert interdiction(short).weight is not None
@@ -113,6 +120,12 @@ def test_bad_ki_names_the_file_and_the_cause(tmp_path, text, cause):
         (MPS.replace("order_n   demand", "order_n   typo  "), AUX, "typo"),
         (MPS.replace("     south     1", ""), AUX, "variable order_s has no upper bound"),
         (MPS, AUX.replace("order_s 2", "other 2"), "no column named 'other'"),
+        (MPS.replace("bound     order_n", "bound     odrer_n"), AUX, "'odrer_n' is missing"),
+        (
+            MPS.replace(" L  storage", " N  spare\n L  storage"),
+            "N 1 M 1 LC 2 LR 1 LO 1",
+            "N row",
+        ),
         (MPS, AUX.replace("south\n", ""), "M is 3, but 2 rows"),
         (MPS, "N 1 M 1 LC 9 LR 1 LO 1", "index 9 is out of range"),
         (MPS, "N 1 M 1 LC 2 LR -1 LO 1", "index -1 is out of range"),

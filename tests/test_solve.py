@@ -1,4 +1,5 @@
 import tempfile
+from dataclasses import replace
 
 import numpy as np
 import pulp
@@ -30,6 +31,15 @@ EDGES = {
     "some zero costs": ([5, 4, 3], [2, 1, 2], 3, [0, 2, 0], 1),
     "items that cannot fit": ([90, 80, 3, 2], [50, 50, 2, 2], 4, 1, 1),
     "fractional": ([0.5, 0.4, 0.3], [0.1, 0.2, 0.25], 0.3, [0.1, 0.2, 0.3], 0.3),
+    "one short of the budget": ([1, 2, 3], [1, 1, 1], 3, [1e13] * 3, 2e13 - 1),
+    "cost lost in rounding": ([8, 2, 5], [2, 3, 1], 3, [1e-6, 1e12, 0.01], 1e12),
+    "rows filled to the last unit": (
+        [800, 400, 400, 100],
+        [[1e9 + 5, 1e9 + 2, 1e9 + 3, 1e9 + 2], [2, 7, 0, 4]],
+        [2e9 + 4, 11],
+        [1.4, 1.3, 1.1, 1.9],
+        3,
+    ),
     "tiny": ([5e-6, 4e-6, 3e-6], [2e-6, 1e-6, 2e-6], 3e-6, [1e-6] * 3, 1e-6),
     "huge": ([5e11, 4e11, 1e12], [2e11, 1e11, 1e12], 1e12, [1e12] * 3, 1e12),
     "wide": ([1e12, 1e-6, 3, 2e-6], [1e-6, 1e12, 5, 1], 1e12, [1e12, 1e-6, 1, 1], 1e12 + 1),
@@ -40,7 +50,9 @@ EDGES = {
 @pytest.mark.parametrize("name", EDGES)
 def test_edge_instances_get_the_right_answer(name, method):
     problem = from_interdiction(*EDGES[name])
-    result = solve(problem, method=method)
+    model = load_model()
+    model.traits.append("interdiction of several rows")
+    result = solve(problem, model, method=method)
     assert result.objective == pytest.approx(enumerated_optimum(problem), rel=1e-9, abs=0)
     assert result.residual == 0
     assert result.status in ("optimal", "feasible")
@@ -108,6 +120,13 @@ def test_continuous_variables_at_both_levels():
             assert (rows.on_x @ result.x + rows.on_y @ result.y <= rows.limit + 1e-5).all()
             assert result.residual < 1e-6 and result.surrogate.error < 1e-5
     assert solved >= 20
+
+
+def test_prediction_is_in_the_users_units_and_sense():
+    problem = study_instance(40, 0.5, 0)
+    result = solve(replace(problem, g=3 * problem.g, sense=-1.0), refine=0)
+    assert result.objective < 0
+    assert result.surrogate.predicted == pytest.approx(result.objective, rel=0.3)
 
 
 def test_another_structure_is_refused():

@@ -135,6 +135,9 @@ def test_one_bad_file_does_not_stop_a_batch(tmp_path):
     [
         ("train", "--data", "artifacts/model.npz"),
         ("train", "--out", "artifacts/data.npz"),
+        ("gen_data", "--out", "artifacts/model.npz"),
+        ("gen_data", "--out", KNAPSACK),
+        ("ablate", "--out", KNAPSACK),
         ("embed_solve", "--model", "artifacts/data.npz"),
         ("embed_solve", "--time-limit", "nan"),
         ("gen_data", "--shard", "5/4"),
