@@ -20,7 +20,8 @@ from lib import cli, store
 from lib.dataset import Dataset
 from lib.errors import InputError
 from lib.families import FAMILIES
-from lib.instances import find_instances, read
+from lib.graph import check_coupling
+from lib.instances import blaming, find_instances, read
 from lib.labelling import label, plan_generated, plan_given
 from lib.parallel import workers
 from lib.problem import Bilevel
@@ -61,7 +62,10 @@ def read_instances(paths: list[str], aux: str | None) -> list[Bilevel]:
     problems = []
     for path in paths:
         try:
-            problems.append(read(path, aux))
+            problem = read(path, aux)
+            with blaming(path):
+                check_coupling(problem)
+            problems.append(problem)
         except InputError as error:
             cli.say(f"error: {error}")
     return problems

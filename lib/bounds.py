@@ -21,7 +21,7 @@ def with_derived_bounds(problem: Bilevel, names: Sequence[str]) -> Bilevel:
     box = np.array([np.append(x.lower, y.lower), np.append(x.upper, y.upper)])
     if np.isfinite(box).all():
         return problem
-    overall = _complete(box, integer, [problem.leader, problem.follower])
+    overall = _complete(box, integer, [problem.leader, problem.follower], give_up=True)
     if np.isinf(overall).any():
         side, column = np.argwhere(np.isinf(overall))[0]
         raise InputError(
@@ -29,7 +29,7 @@ def with_derived_bounds(problem: Bilevel, names: Sequence[str]) -> Bilevel:
             "and the rows imply none; give it one"
         )
     box[:, :n] = overall[:, :n]
-    lower, upper = _complete(box, integer, [problem.follower])
+    lower, upper = _complete(box, integer, [problem.follower], give_up=False)
     return replace(
         problem,
         x=Variables(lower[:n], upper[:n], x.integer),
@@ -37,8 +37,11 @@ def with_derived_bounds(problem: Bilevel, names: Sequence[str]) -> Bilevel:
     )
 
 
-def _complete(box: Array, integer: Array, levels: list[Rows]) -> Array:
-    """Fill the infinite entries of `box` (2 × variables): row by row, and by LP if that fails."""
+def _complete(box: Array, integer: Array, levels: list[Rows], give_up: bool) -> Array:
+    """Fill the infinite entries of `box` (2 × variables): row by row, and by LP if that fails.
+
+    With `give_up`, stop at the first that stays infinite.
+    """
     matrix = sparse.block_array([[rows.on_x, rows.on_y] for rows in levels], format="csr")
     limit = np.concatenate([rows.limit for rows in levels])
     box, missing = box.copy(), box.size + 1
@@ -55,6 +58,8 @@ def _complete(box: Array, integer: Array, levels: list[Rows]) -> Array:
             box = np.where(np.isinf(box), np.clip(0.0, box[0], box[1]), box)
             break
         box[side, column] = direction * outcome.bound
+        if give_up and outcome.status == "unbounded":
+            break
     box = np.where(integer, [np.ceil(box[0] - 1e-6), np.floor(box[1] + 1e-6)], box)
     return np.array([box[0] + 0.0, np.maximum(box[0], box[1]) + 0.0])
 

@@ -37,7 +37,7 @@ def find_instances(paths: Sequence[str]) -> list[str]:
 
 def read(path: str | Path, aux: str | Path | None = None) -> Bilevel:
     """Read a `.ki` file, or an MPS file (plain or gzipped) with its AUX file."""
-    with _blaming(path):
+    with blaming(path):
         if Path(path).is_dir():
             raise InputError("this folder holds no .ki, .mps or .mps.gz file")
         text = _text(path)
@@ -48,12 +48,13 @@ def read(path: str | Path, aux: str | Path | None = None) -> Bilevel:
             return parse_ki(text)
         single_level = parse_mps(text)
         aux = aux or _paired_aux(Path(path).parent, name[1])
-        with _blaming(aux):
+        with blaming(aux):
             return combine(single_level, parse_aux(_text(aux)))
 
 
 @contextmanager
-def _blaming(path: str | Path) -> Iterator[None]:
+def blaming(path: str | Path) -> Iterator[None]:
+    """Put the file's name in front of whatever is wrong with it."""
     try:
         yield
     except OSError as error:

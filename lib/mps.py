@@ -63,7 +63,7 @@ def parse_mps(text: str) -> SingleLevel:
     for listed, read in zip_longest(scan.columns, lp.col_names_):
         if listed != read:
             raise InputError(
-                f"column {read or listed!r} is missing from COLUMNS, or its entries are not adjacent"
+                f"column {read or listed!r} is missing from COLUMNS, or stands there twice"
             )
     entries = lp.a_matrix_
     kinds = np.array([int(kind) for kind in lp.integrality_] or [0] * lp.num_col_)

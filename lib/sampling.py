@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .graph import ratio
+from .features import ratio
 from .leader import Domain
 from .model import Model, graph_of
 from .prices import relaxation_prices

@@ -7,7 +7,8 @@ import numpy as np
 from .batch import Batch
 from .circuit import Circuit, Head
 from .errors import InputError
-from .graph import Graph, ratio
+from .features import ratio
+from .graph import Graph
 from .network import Network, column_sums, relu
 from .problem import Array, Bilevel, largest
 from .structure import zero_sum_packing

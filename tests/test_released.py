@@ -1,0 +1,25 @@
+"""Files written by released versions, which later ones must open. Never regenerate them."""
+
+import numpy as np
+import pytest
+from helpers import INSTANCES, ROOT, enumerated_cost
+
+from lib import load_model, read
+from lib.dataset import load_dataset
+from lib.model import graph_of
+
+RELEASED = ROOT / "tests" / "released"
+
+
+def test_a_version_1_dataset_opens_with_labels_that_still_hold():
+    data = load_dataset([RELEASED / "version1_data.npz"])
+    assert len(data.groups) == len(data.problems) == 10
+    for group in data.groups:
+        costs = [enumerated_cost(data.problems[group.instance], x) for x in group.x]
+        assert group.follower_value.tolist() == costs
+
+
+def test_a_version_1_model_predicts_what_it_did_when_written():
+    model = load_model(RELEASED / "version1_model.npz")
+    graph = graph_of(read(INSTANCES / "knapsack.ki"), model.settings)
+    assert model.predict(graph, np.eye(20)[:1])[0] == pytest.approx(4.37703948, abs=1e-6)
