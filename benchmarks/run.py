@@ -34,7 +34,7 @@ from lib.tables import Table, number
 
 ROOT = Path(__file__).resolve().parent.parent
 WORK = Path("artifacts", "benchmark").resolve()
-SLOW_PEER = {"every": 15, "time_limit": 10}
+SLOW_PEER = {"every": 18, "time_limit": 5}
 STEPS = {
     "graph": "Features and graph",
     "circuit": "Tracing the circuit",
@@ -137,7 +137,7 @@ def knapsack(instances):
         )
         rows.append(["Neur2BiLO with Gurobi (quoted)", f"{len(gaps)} of {len(gaps)}", *figures])
         show(
-            f"Tang instances, {title}", rows, note="Big-M and MibS: every 15th instance, 10 s each."
+            f"Tang instances, {title}", rows, note="Big-M and MibS: every 18th instance, 5 s each."
         )
         if n == 100:
             timings = [solve(problem, shipped).timings for problem, _ in pairs]
@@ -227,20 +227,22 @@ def general(instances):
     *models, note = trained("critical_node", "--instances", folder / "train")
     pairs = cases(folder / "test", value=lambda row: max(float(row[key]) for key in published))
     rows = with_control(pairs, *models, time_limit=2)
-    stage(WORK / "critical_node", "train", "--target", "follower", "--out", "follower.npz")
-    other = load_model(WORK / "critical_node" / "follower.npz")
-    rows.append(["Learning φ instead, alone", *measure(pairs, other, refine=0, time_limit=2)])
-    rows.append(["Learning φ instead, refined", *measure(pairs, other, time_limit=2)])
+    stage(WORK / "targets", "gen_data", "--instances", folder / "train", "--groups", 180)
+    for target in ("leader", "follower"):
+        stage(WORK / "targets", "train", "--target", target)
+        model = load_model(WORK / "targets" / cli.MODEL)
+        name = f"Network alone, 180 groups, `--target {target}`"
+        rows.append([name, *measure(pairs, model, refine=0, time_limit=2)])
     show("Critical node game, 100 nodes, against the best published, 2 s limit", rows, note=note)
 
     *models, note = trained("assignment", "--family", "assignment")
-    problems = [assignment(6, np.random.default_rng([6, i, 0, 1])) for i in range(6)]
+    problems = [assignment(6, np.random.default_rng([6, i, 0, 1])) for i in range(4)]
     proofs = [solve(problem, method="exact", time_limit=600) for problem in problems]
     assert all(proof.status == "optimal" for proof in proofs)
     pairs = [(problem, proof.objective) for problem, proof in zip(problems, proofs, strict=True)]
     rows = [*with_control(pairs, *models), ["LP relaxation", *measure(pairs, method="relaxation")]]
     seconds = [proof.seconds for proof in proofs]
-    rows.append(["Exact", "6 of 6", "", "", number(np.mean(seconds), 3), number(max(seconds), 3)])
+    rows.append(["Exact", "4 of 4", "", "", number(np.mean(seconds), 3), number(max(seconds), 3)])
     show("Assignment interdiction, 6 × 6, against the optimum", rows, note=note)
 
 
