@@ -95,7 +95,9 @@ def table2(scale: Scale) -> Iterator[Trial]:
     """Trained on n = 20, solved on larger instances."""
     for n in (40, 60, 200) if scale.quick else (40, 60, 100, 200, 500, 1000):
         count = 10 if n <= 100 else 5
-        yield scale.trial("paper preset, reduced", n, scale.recipe("paper", 20), FULL, count)
+        if n <= 60:
+            yield scale.trial("paper preset, full", n, scale.recipe("paper", 20), FULL, SLOW_COUNT)
+        yield scale.trial("paper preset, core", n, scale.recipe("paper", 20), ALONE, count)
         yield scale.trial("default, network alone", n, scale.recipe("default", 20), ALONE, count)
         yield scale.trial("default", n, scale.recipe("default", 20), {}, count)
         yield scale.trial("relaxation", n, None, {"method": "relaxation"}, count)
@@ -113,12 +115,14 @@ def table3(scale: Scale) -> Iterator[Trial]:
 
 
 def formulation(scale: Scale) -> Iterator[Trial]:
-    """Plain against reduced, by n and d."""
+    """Plain against reduced, by n and d; the narrow networks are trained on n = 20."""
     for width in (4, 32) if scale.quick else (4, 16, 32):
-        recipe = scale.recipe("paper", 20, width=width)
+        recipe = scale.recipe("paper") if width == 32 else scale.recipe("paper", 20, width=width)
         for n in scale.sizes[::2]:
             for name, options in (("plain", PLAIN), ("reduced", FULL)):
-                yield scale.trial(f"d = {width}, {name}", n, recipe, options, count=2)
+                yield scale.trial(
+                    f"d = {width}, {name}", n, recipe, options, SLOW_COUNT if width == 32 else 2
+                )
 
 
 def penalty(scale: Scale) -> Iterator[Trial]:

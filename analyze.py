@@ -52,6 +52,7 @@ def comparison(
         theirs = [f"{value:g}" for value in quoted.get((quoted_name(method), n), ())] or ["", ""]
         rows.append([f"{n:g}", method, solved, *ours, *theirs])
     note = "Finished: the MILP, or the bilevel problem, was solved within the limit."
+    note += " Means are over the solutions, so compare gaps, not objectives."
     if not study["reference_proved"].all():
         note += " Gaps marked * are over the dynamic program's lower bound, not the optimum."
     return Table(title, [*header, "Quoted objective", "Quoted seconds"], rows, note)
@@ -127,7 +128,9 @@ def formulation(study: Study) -> Iterator[tuple[str, Table]]:
         for (n, method), part in study.by("n", "method")
     ]
     header = ["n", "Model", "Variables", "ReLU binaries", "Rows", "Build s", "CBC s", "Finished"]
-    note = "Build is everything but CBC's own run, tightening included."
+    note = (
+        "Build is everything but CBC's own run, tightening included. d < 32 is trained on n = 20."
+    )
     yield "formulation", Table("Plain against reduced", header, rows, note)
     rows = [[what, f"{ours:,}", f"{theirs:,}"] for what, ours, theirs in study.meta["counts"]]
     note = "Apart from x, y, the slack, the prediction and the broadcast's shared sums."

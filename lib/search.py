@@ -50,7 +50,7 @@ class Search:
         return Variables(lower, upper, x.integer)
 
     def build(
-        self, box: Variables, incumbent: Candidate, plain: bool
+        self, box: Variables, tightening: Tightening, plain: bool
     ) -> tuple[Milp, Array, Array, int]:
         """The MILP, its columns for x and for the prediction, and its number of ReLU binaries."""
         surrogate = self.surrogate
@@ -59,7 +59,7 @@ class Search:
             circuit = surrogate.model.circuit(self.problem, surrogate.graph, reduce=False)
             model.lower[x], model.upper[x] = box.lower, box.upper
             return model, x, prediction, embed_plain(model, x, prediction, circuit, box)
-        ranges = Tightening(surrogate, self.domain, incumbent, self.deadline).run(box)
+        ranges = tightening.run(box)
         return model, x, prediction, embed_reduced(model, x, prediction, ranges, surrogate.direct)
 
     def run(
@@ -67,14 +67,15 @@ class Search:
     ) -> tuple[Candidate, Report]:
         box = self.problem.x if full else self.core(incumbent)
         whole = np.array_equal([box.lower, box.upper], [self.problem.x.lower, self.problem.x.upper])
-        best, error, size = incumbent, None, (0, 0, 0)
+        tightening = Tightening(self.surrogate, self.domain, incumbent, self.deadline)
+        error, size = None, (0, 0, 0)
         try:
             with timed(self.timings, "embedding"):
-                model, x, prediction, binaries = self.build(box, incumbent, plain)
+                model, x, prediction, binaries = self.build(box, tightening, plain)
             size = binaries, len(model.low), int((model.lower < model.upper).sum())
-            best, error = self.solve(model, x, prediction, incumbent, solver)
+            best, error = self.solve(model, x, prediction, tightening.incumbent, solver)
         except OutOfTime:
-            pass
+            best = tightening.incumbent
         status = "time_limit" if error is None else "optimal" if whole else "core_optimal"
         unit = reported_unit(self.problem, self.surrogate.model.settings, self.surrogate.graph)
         return best, Report(status, best.prediction * unit, error, *size)
