@@ -26,6 +26,7 @@ def test_a_completed_search_is_verified_and_given_the_shorthand(mibs, log):
 
 
 def test_fractional_rows_are_scaled_and_a_maximum_keeps_its_sign(mibs):
+    pytest.importorskip("highspy")
     mibs(f"grep -q 'rhs r3 -15$' problem.mps && cat '{LOGS}/general.log'")
     result = solve(read(INSTANCES / "depot.mps"), method="mibs")
     assert (result.status, result.objective) == ("optimal", pytest.approx(21.75))
