@@ -22,6 +22,8 @@ QUICK = ("-preprocess", "off", "-cuts", "off", "-heuristicsOnOff", "off")
 CAREFUL = ("-preprocess", "off")
 STANDARD = ()
 TOLERANCES = ("-ratio", "0", "-allow", "1e-8", "-increment", "1e-8", "-integerT", "1e-8")
+# With round costs, CBC 2.929 can take a continuous objective for a stepped one and stop early.
+UNROUND = 2**0.25
 WRITING_COST = 4.0  # PuLP's uninterruptible write takes up to this many times the build
 
 # PuLP 4's constructor accepts pairs too, but the expression then breaks on first use.
@@ -86,7 +88,7 @@ def solve_pulp(
                 last_moment = time.perf_counter() + seconds_left(deadline) / (1 + WRITING_COST)
                 variables = add_to_pulp(problem, rest, "v", {}, last_moment)
                 # Zero costs are listed too: PuLP leaves out a variable that occurs nowhere.
-                costs = (rest.cost * rest.cost_scale).tolist()
+                costs = (rest.cost * rest.cost_scale * UNROUND).tolist()
                 problem.setObjective(expression(list(zip(variables, costs, strict=True))))
                 if solver is None:
                     problem.writeMPS(str(Path(folder, "model.mps")))
