@@ -1,6 +1,6 @@
 """Every headline figure, with the peers measured in the same run.
 
-    python benchmarks/run.py INSTANCES [knapsack] [scale] [training] [general] [exact]
+    python benchmarks/run.py INSTANCES [scale] [knapsack] [training] [general] [exact]
 
 INSTANCES holds the public folders tang, knapsack, general, multiknapsack and critical_node, each
 with its reference.csv. Solves run one at a time; leave the machine otherwise idle.
@@ -267,7 +267,7 @@ def exact(instances):
     print(Table("The exact method on general instances", header, rows, note).markdown())
 
 
-PARTS = {part.__name__: part for part in (knapsack, scale, training, general, exact)}
+PARTS = {part.__name__: part for part in (scale, knapsack, training, general, exact)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(
