@@ -161,7 +161,7 @@ def by_size(study: Study, columns: dict[str, str]) -> tuple[list[str], list[list
 
 def ingredients(study: Study) -> Iterator[tuple[str, Table]]:
     columns = {"network_gap": "Alone %", "gap": "Refined %", "seconds": "Seconds"}
-    note = "Mean gaps over budgets of n/4, n/2 and 3n/4. One seed each, so small differences are noise."
+    note = "Mean gaps over budgets of n/4, n/2 and 3n/4. One seed: small differences are noise."
     yield "ingredients", Table("The default preset's ingredients", *by_size(study, columns), note)
 
 
