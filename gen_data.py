@@ -17,6 +17,7 @@ from pathlib import Path
 import numpy as np
 
 from lib import cli, store
+from lib.bounds import bounded
 from lib.dataset import Dataset
 from lib.errors import InputError
 from lib.families import FAMILIES
@@ -64,6 +65,7 @@ def read_instances(paths: list[str], aux: str | None) -> list[Bilevel]:
         try:
             problem = read(path, aux)
             with blaming(path):
+                problem = bounded(problem)
                 check_coupling(problem)
             problems.append(problem)
         except InputError as error:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .bounds import bounded
 from .cbc import add_to_pulp
 from .dataset import Dataset
 from .embedding import embed_reduced
@@ -23,8 +24,10 @@ from .problem import Bilevel, Oracle
 from .ranges import Ranges
 from .region import Region
 from .settings import preset_for
+from .threads import one_blas_thread
 
 
+@one_blas_thread()
 def train(
     problems: Sequence[Bilevel],
     *,
@@ -48,8 +51,7 @@ def train(
         raise InputError("training needs a problem and a group; epochs and seed cannot be negative")
     if target not in ("auto", "follower", "leader"):
         raise InputError(f"{target!r} is not one of auto, follower, leader")
-    if oracle is not None:
-        problems = [replace(problem, oracle=oracle) for problem in problems]
+    problems = [replace(bounded(problem), oracle=oracle or problem.oracle) for problem in problems]
     settings = preset_for("default", "files")
     settings = replace(
         settings,
@@ -71,7 +73,7 @@ def add_network(target: Any, x: Sequence[Any], problem: Bilevel, model: Model | 
     variables that stand for the leader's. The embedding is exact whichever way it is pushed, for x
     within the problem's bounds and budget row; both are added as rows.
     """
-    model = model or load_model()
+    model, problem = model or load_model(), bounded(problem)
     model.check_fit(problem)
     if len(x) != len(problem.x):
         raise InputError(f"the problem has {len(problem.x)} leader variables, not {len(x)}")

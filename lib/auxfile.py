@@ -25,13 +25,13 @@ class Aux:
     budget: float | None = None
 
 
-def finite(word: str, what: str) -> float:
+def finite(word: str, what: str = "") -> float:
     try:
         value = float(word)
     except ValueError:
         value = math.nan
     if not math.isfinite(value):
-        raise InputError(f"{what}: {word!r} is not a finite number")
+        raise InputError(f"{what}: {word!r} is not a finite number".removeprefix(": "))
     return value
 
 

@@ -1,35 +1,39 @@
 """Derive missing variable bounds from the rows."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse import csgraph
 
-from .errors import InputError
-from .milp import Milp, solve_highs
-from .problem import Array, Bilevel, Rows, Sparse, Variables, row_index
+from .certify import DELICATE, solve_milp
+from .clock import seconds_left
+from .errors import InputError, OutOfTime
+from .milp import Milp
+from .presolve import implied_bounds
+from .problem import Array, Bilevel, Rows, Variables
 
 
-def with_derived_bounds(problem: Bilevel, names: Sequence[str]) -> Bilevel:
+def bounded(problem: Bilevel, deadline: float = np.inf) -> Bilevel:
     """Bound x by all rows, and y by the follower's rows: it never sees the leader's.
 
-    A y that only the leader's rows bound keeps its infinite bound. `names` lists x, then y.
+    A y that only the leader's rows bound keeps its infinite bound.
     """
     x, y, n = problem.x, problem.y, len(problem.x)
     integer = np.append(x.integer, y.integer)
     box = np.array([np.append(x.lower, y.lower), np.append(x.upper, y.upper)])
     if np.isfinite(box).all():
         return problem
-    overall = _complete(box, integer, [problem.leader, problem.follower], give_up=True)
+    overall = _complete(box, integer, [problem.leader, problem.follower], deadline, give_up=True)
     if np.isinf(overall).any():
         side, column = np.argwhere(np.isinf(overall))[0]
+        name = problem.names[column] if problem.names else f"number {column}"
         raise InputError(
-            f"variable {names[column]} has no {('lower', 'upper')[side]} bound, "
+            f"variable {name} has no {('lower', 'upper')[side]} bound, "
             "and the rows imply none; give it one"
         )
     box[:, :n] = overall[:, :n]
-    lower, upper = _complete(box, integer, [problem.follower], give_up=False)
+    lower, upper = _complete(box, integer, [problem.follower], deadline, give_up=False)
     return replace(
         problem,
         x=Variables(lower[:n], upper[:n], x.integer),
@@ -37,42 +41,44 @@ def with_derived_bounds(problem: Bilevel, names: Sequence[str]) -> Bilevel:
     )
 
 
-def _complete(box: Array, integer: Array, levels: list[Rows], give_up: bool) -> Array:
-    """Fill the infinite entries of `box` (2 × variables): row by row, and by LP if that fails.
+def _complete(
+    box: Array, integer: Array, levels: list[Rows], deadline: float, give_up: bool
+) -> Array:
+    """Fill the infinite entries of `box` (2 × variables): row by row, and by LP where that stalls.
 
-    With `give_up`, stop at the first that stays infinite.
+    With `give_up`, stop at the first that has no bound, and leave only that one infinite.
     """
-    matrix = sparse.block_array([[rows.on_x, rows.on_y] for rows in levels], format="csr")
+    matrix = sparse.vstack([rows.matrix for rows in levels], format="csr")
     limit = np.concatenate([rows.limit for rows in levels])
-    box, missing = box.copy(), box.size + 1
-    while np.isinf(box).sum() < missing:
-        missing = np.isinf(box).sum()
-        box = np.where(np.isinf(box), _implied(matrix, limit, box), box)
-    model = Milp()
-    model.add_rows([(matrix, model.add_columns(box[0], box[1]))], high=limit)
-    for side, column in np.argwhere(np.isinf(box)):
-        direction = (1.0, -1.0)[side]
-        model.cost = direction * (np.arange(len(integer)) == column)
-        outcome = solve_highs(model, np.inf)
+    _, block = csgraph.connected_components(sparse.block_array([[None, matrix.T], [matrix, None]]))
+    box, endless, together = box.copy(), np.zeros(box.shape, bool), True
+    while (missing := np.isinf(box) & ~endless).any():
+        seconds_left(deadline)
+        box = np.where(missing, implied_bounds(matrix, limit, box, integer), box)
+        if np.isfinite(box[missing]).any():
+            continue
+        model = Milp()
+        model.add_rows([(matrix, model.add_columns(box[0], box[1]))], high=limit)
+        # Blocks that share no row each find a bound in the same LP.
+        sides, columns = np.nonzero(missing)
+        together &= model.spread <= DELICATE
+        chosen = np.unique(block[columns], return_index=True)[1] if together else [0]
+        sides, columns = sides[chosen], columns[chosen]
+        model.cost[columns] = inward = 1.0 - 2 * sides
+        outcome = solve_milp(model, deadline)
         if outcome.status == "infeasible":  # any bound is valid; solving reports the infeasibility
             box = np.where(np.isinf(box), np.clip(0.0, box[0], box[1]), box)
-            break
-        box[side, column] = direction * outcome.bound
-        if give_up and outcome.status == "unbounded":
-            break
-    box = np.where(integer, [np.ceil(box[0] - 1e-6), np.floor(box[1] + 1e-6)], box)
+        elif outcome.status == "unbounded":
+            endless[sides, columns] = len(columns) == 1
+            together = False
+            if give_up and endless.any():
+                return np.where(endless, box, 0.0)
+        elif outcome.status == "optimal" and outcome.values is not None:
+            bound = outcome.values[columns]
+            bound -= inward * 1e-7 * (1 + np.abs(bound)) * (bound % 1 != 0)
+            box[sides, columns] = np.where(
+                integer[columns], inward * np.ceil(inward * bound), bound
+            )
+        else:
+            raise OutOfTime
     return np.array([box[0] + 0.0, np.maximum(box[0], box[1]) + 0.0])
-
-
-def _implied(matrix: Sparse, limit: Array, box: Array) -> Array:
-    """a_j·v_j ≤ limit − the least that the row's other terms can be."""
-    rows, columns, a = row_index(matrix), matrix.indices, matrix.data
-    least = a * np.where(a > 0, box[0, columns], box[1, columns])
-    infinite = np.isinf(least)
-    least[infinite] = 0.0
-    usable = np.bincount(rows, infinite, len(limit))[rows] == infinite
-    bound = (limit[rows] - np.bincount(rows, least, len(limit))[rows] + least) / a
-    implied = np.array([[-np.inf], [np.inf]]).repeat(box.shape[1], axis=1)
-    np.maximum.at(implied[0], columns[usable & (a < 0)], bound[usable & (a < 0)])
-    np.minimum.at(implied[1], columns[usable & (a > 0)], bound[usable & (a > 0)])
-    return implied

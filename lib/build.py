@@ -1,15 +1,13 @@
 """Make a checked `Bilevel` from arrays or from a PuLP model."""
 
+import re
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from .bounds import with_derived_bounds
-from .cbc import pulp_name
 from .errors import InputError
 from .problem import Array, Bilevel, Rows, Sparse, Variables
 
@@ -63,6 +61,13 @@ def _mask(name: str, positions: ArrayLike, count: int) -> Array:
     return np.isin(np.arange(count), chosen)
 
 
+def _yes_or_no(name: str, value: Any) -> bool:
+    """PuLP's LpMinimize is 1, which would pass for yes; its LpMaximize is -1."""
+    if not isinstance(value, bool | np.bool_) and value not in (0, -1, None):
+        raise InputError(f"{name} must be True or False, not {value!r}; pulp.LpMinimize is 1")
+    return bool(value)
+
+
 def from_arrays(
     matrix: Sparse | ArrayLike,
     *,
@@ -104,7 +109,7 @@ def from_arrays(
     is_follower_row = _mask("follower rows", follower_rows, m)
     if is_y.all() or not is_y.any():
         raise InputError("each level needs at least one variable")
-    sense = -1.0 if maximise else 1.0
+    sense = -1.0 if _yes_or_no("maximise", maximise) else 1.0
     cost, q = sense * _numbers("the objective", objective, n), np.zeros(n)
     q[np.asarray(follower_columns)] = _numbers(
         "the follower's objective", follower_objective, int(is_y.sum())
@@ -116,10 +121,10 @@ def from_arrays(
         return Rows(rows[:, ~is_y], rows[:, is_y], np.concatenate([high[above], -low[below]]))
 
     x, y = (Variables(lower[side], upper[side], integer[side]) for side in (~is_y, is_y))
-    q = q[is_y] if follower_maximises else -q[is_y]
+    q = q[is_y] if _yes_or_no("follower_maximises", follower_maximises) else -q[is_y]
     leader, follower = level(~is_follower_row), level(is_follower_row)
-    problem = Bilevel(x, y, cost[~is_y], cost[is_y], q, leader, follower, sense, offset)
-    return with_derived_bounds(problem, [names[j] for j in np.argsort(is_y, kind="stable")])
+    ordered = tuple(names[j] for j in np.argsort(is_y, kind="stable"))
+    return Bilevel(x, y, cost[~is_y], cost[is_y], q, leader, follower, sense, offset, None, ordered)
 
 
 def from_interdiction(
@@ -145,7 +150,7 @@ def from_interdiction(
 def from_pulp(
     model: Any,
     follower_variables: Iterable[Any],
-    follower_rows: Iterable[str],
+    follower_rows: Iterable[Any],
     follower_objective: Any,
     follower_maximises: bool = False,
 ) -> Bilevel:
@@ -157,27 +162,28 @@ def from_pulp(
     ys = list(follower_variables)
     if not all(hasattr(variable, "cat") for variable in ys):
         raise InputError("follower_variables must be PuLP variables; for a dict, pass its values")
-    y_names = {variable.name for variable in ys}
-    variables = [variable for variable in model.variables() if variable.name not in y_names] + ys
-    column = {variable.name: j for j, variable in enumerate(variables)}
-    rows = list(model.constraints())
-    row_number = {pulp_name(row): i for i, row in enumerate(rows)}
-    own_rows = [pulp_name(row) for row in follower_rows]
-    if unknown := [name for name in own_rows if name not in row_number]:
-        raise InputError(f"the model has no constraint named {unknown[0]!r}")
+    if model.has_sos() if hasattr(model, "has_sos") else model.sos1 or model.sos2:
+        raise InputError("SOS sets are not supported; state them with binaries")
     if model.objective is None:
         raise InputError("the model has no objective")
+    # Names can collide, but PuLP's hash of a variable is its identity within the model.
+    theirs = {(hash(variable), variable.name) for variable in ys}
+    variables = [v for v in model.variables() if (hash(v), v.name) not in theirs] + ys
+    column = {(hash(v), v.name): j for j, v in enumerate(variables)}
+    if len(column) < len(variables):
+        raise InputError("follower_variables lists a variable twice")
+    rows = list(model.constraints())
     follower_objective = 1 * follower_objective  # a bare variable becomes an expression
     matrix = sparse.lil_array((len(rows) + 2, len(variables)))
     for i, terms in enumerate([*rows, model.objective, follower_objective]):
         for variable, coefficient in terms.items():
-            if variable.name not in column:
+            if (j := column.get((hash(variable), variable.name))) is None:
                 raise InputError(f"variable {variable.name} is not in the model")
-            matrix[i, column[variable.name]] = coefficient
+            matrix[i, j] = coefficient
     matrix = matrix.tocsr()
     objective, own_objective = matrix[-2:].toarray()
     first_y = len(variables) - len(ys)
-    problem = from_arrays(
+    return from_arrays(
         matrix[:-2],
         row_lower=[-row.constant if row.sense >= 0 else -np.inf for row in rows],
         row_upper=[-row.constant if row.sense <= 0 else np.inf for row in rows],
@@ -186,10 +192,29 @@ def from_pulp(
         integer=[v.cat != "Continuous" for v in variables],
         objective=objective,
         follower_columns=np.arange(first_y, len(variables)),
-        follower_rows=[row_number[name] for name in own_rows],
+        follower_rows=_row_numbers(rows, follower_rows),
         follower_objective=own_objective[first_y:],  # terms in x alone do not move the reply
         maximise=model.sense == -1,
         follower_maximises=follower_maximises,
-        names=list(column),
+        offset=float(model.objective.constant),
+        names=[variable.name for variable in variables],
     )
-    return replace(problem, offset=float(model.objective.constant))
+
+
+def _row_numbers(rows: list[Any], wanted: Iterable[Any]) -> list[int]:
+    """Find constraints by identity, by their names, or by the names from which PuLP made those."""
+    known: dict[object, list[int]] = {}
+    for i, row in enumerate(rows):
+        for key in (id(row), row.name):
+            known.setdefault(key, []).append(i)
+    numbers = []
+    for row in [wanted] if isinstance(wanted, str) else wanted:
+        name = row if isinstance(row, str) else getattr(row, "name", None)
+        keys = [id(row), name, re.sub(r"[-+\[\] ]", "_", name)] if name else [id(row)]
+        found = next((known[key] for key in keys if key in known), [])
+        if not found and not name:
+            raise InputError(f"cannot tell which row `{row}` is; give it a name, and pass that")
+        if len(found) != 1:
+            raise InputError(f"the model has {len(found) or 'no'} constraints named {name!r}")
+        numbers += found
+    return numbers

@@ -123,7 +123,9 @@ def _parse(answer: str, columns: int, deadline: float) -> Outcome:
     verdict = answer.partition("\n")[0]
     values = np.zeros(columns)
     for column, value in re.findall(r"\sv(\d+)\s+(-?\d+\.?\d*(?:e[-+]\d+)?)\s", answer):
-        values[int(column) : int(column) + 1] = float(value)
+        if int(column) >= columns:
+            raise SolverError("CBC reported a variable that the model does not have")
+        values[int(column)] = float(value)
     if verdict.startswith("Optimal"):
         return Outcome("optimal", values)
     if verdict.startswith("Stopped"):
@@ -136,7 +138,8 @@ def _parse(answer: str, columns: int, deadline: float) -> Outcome:
 
 def _run_other(problem: Any, variables: list[Any], solver: Any, deadline: float) -> Outcome:
     own_limit = solver.timeLimit
-    solver.timeLimit = min(seconds_left(deadline), own_limit or 1e6)
+    # Some, such as GLPK, take whole seconds only.
+    solver.timeLimit = max(round(min(seconds_left(deadline), own_limit or 1e6)), 1)
     try:
         stats = problem.solve(solver)
     except pulp.PulpSolverError as error:
@@ -146,14 +149,9 @@ def _run_other(problem: Any, variables: list[Any], solver: Any, deadline: float)
     if isinstance(stats, int):  # PuLP 3 calls any incumbent "Optimal"; sol_status tells them apart
         proved, found, infeasible = problem.sol_status == 1, problem.sol_status > 0, stats == -1
     else:
-        proved, found = stats.status.name == "Optimal", stats.has_solution
+        proved, found = stats.status.name in ("Optimal", "GapLimit"), stats.has_solution
         infeasible = stats.status.name == "Infeasible"
     if infeasible:
         return Outcome("infeasible")
     values = np.array([variable.value() or 0.0 for variable in variables]) if found else None
     return Outcome("optimal" if proved else "stopped", values)
-
-
-def pulp_name(row: Any) -> str:
-    """The name of a constraint, or the one into which PuLP turns a name as typed."""
-    return re.sub(r"[-+\[\] >/]", "_", str(getattr(row, "name", row)))

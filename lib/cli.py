@@ -13,8 +13,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from .errors import InputError, SolverError
+from .errors import InputError, SolverError, describe
 from .parallel import all_cores
+from .threads import one_blas_thread
 
 STAGES = ("gen_data", "train", "embed_solve", "ablate", "analyze")
 ARTIFACTS = Path("artifacts")
@@ -79,15 +80,19 @@ def run(main: Callable[[], int]) -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # unwind, so CBC is stopped too
     reserve_stdout()
     try:
-        sys.exit(main())
-    except (InputError, SolverError, BrokenExecutor, MemoryError) as error:
-        say(f"error: {str(error) or 'out of memory'}")
-        sys.exit(2 if isinstance(error, InputError) else 1)
+        with one_blas_thread():
+            sys.exit(main())
     except KeyboardInterrupt:
         say("interrupted")
         sys.exit(130)
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os._exit(141)
+    except (InputError, SolverError, BrokenExecutor, MemoryError, OSError) as error:
+        with suppress(OSError):
+            say(f"error: {describe(error)}")
+        with suppress(OSError):  # on a full disk, Python would otherwise try again as it exits
+            sys.stdout.close()
+        sys.exit(2 if isinstance(error, InputError) else 1)
 
 
 def dispatch() -> NoReturn:

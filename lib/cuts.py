@@ -5,7 +5,7 @@ from scipy import sparse
 
 from .follower import Reply
 from .milp import Milp
-from .problem import Array, Bilevel, Sparse, with_rounding
+from .problem import ROUNDING, Array, Bilevel, Sparse, Variables
 from .structure import Interdiction
 
 CONTINUOUS_STEP = 1e-3  # of its range: how far a continuous x must move to leave a cut behind
@@ -15,7 +15,10 @@ def grain(values: Array) -> float | None:
     """The largest number of which all values are multiples, if they have at most six decimals."""
     for scale in 10.0 ** np.arange(7):
         whole = np.round(values * scale)
-        if np.allclose(values * scale, whole, rtol=1e-13, atol=0) and (abs(whole) < 2**53).all():
+        if (
+            np.allclose(values * scale, whole, rtol=ROUNDING / 10, atol=0)
+            and (abs(whole) < 2**53).all()
+        ):
             return float(np.gcd.reduce(whole.astype(np.int64), initial=0) / scale) or 1.0
     return None
 
@@ -26,56 +29,71 @@ def interdiction_cut(view: Interdiction, gains: Array, n: int) -> tuple[float, A
     return float(gains.sum()), view.per_blocker(gains, n)
 
 
-def forbid_overrun(model: Milp, columns: Array, problem: Bilevel, x: Array) -> bool:
-    """If x passes the budget within a solver's tolerance, forbid its dearest items together."""
-    cost, limit = problem.budget.cost * x, with_rounding(problem.budget.limit)
-    if cost.sum() <= limit or not problem.x.binary[problem.budget.cost > 0].all():
-        return False
-    order = np.argsort(-cost)[: np.count_nonzero(cost)]
-    cover = order[: np.searchsorted(np.cumsum(cost[order]), limit, "right") + 1]
-    model.add_rows([(np.ones((1, len(cover))), columns[cover])], high=len(cover) - 1)
-    return True
+def allowance(problem: Bilevel, reply: Reply) -> float:
+    """How far rounding may have lifted q·ŷ; a cut must ask for that much less."""
+    terms = np.abs(problem.q * reply.y)
+    return float(terms @ np.where(problem.y.integer, ROUNDING * (terms % 1 != 0), 1e-12))
 
 
 def add_value_cut(
     model: Milp, x: Array, y: Array, problem: Bilevel, reply: Reply, least_value: float
 ) -> None:
     """q·y ≥ q·ŷ − M·Σ b, where the binary b_r may be 1 only if x makes ŷ break a row."""
-    escapes, thresholds, least = _escapes(problem, reply)
-    flags = model.add_binaries(len(thresholds))
-    model.add_rows([(escapes, x), (least - thresholds, flags)], low=least)
+    flags = _flags(model, x, problem.x, *_escapes(problem, reply))
     big_m = np.full((1, len(flags)), max(reply.value - least_value, 0.0))
-    allowance = 1e-9 * abs(reply.value)
-    model.add_rows([(problem.q[None], y), (big_m, flags)], low=reply.value - allowance)
+    low = reply.value - allowance(problem, reply)
+    model.add_rows([(problem.q[None], y), (big_m, flags)], low=low)
 
 
-def _escapes(problem: Bilevel, reply: Reply) -> tuple[Sparse, Array, Array]:
-    """Rows e·x ≥ threshold of which one holds wherever ŷ is infeasible, and min e·x of each."""
-    rows, x = problem.follower, problem.x
-    room = rows.limit - rows.on_y @ reply.y
-    step = np.where(x.integer, 1.0, CONTINUOUS_STEP * (x.upper - x.lower))
+def add_exclusion(model: Milp, x: Array, problem: Bilevel, decision: Array) -> None:
+    """The linking variables must leave their values in `decision`, whatever the rounding."""
+    box, linking = problem.x, problem.linking
+    rising, falling = (linking & box.binary & (decision == end) for end in (0, 1))
+    others = sparse.eye_array(len(x), format="csr")[linking & ~box.binary]
+    moves = sparse.vstack([others, -others], format="csr")
+    flags = _flags(model, x, box, moves, moves @ decision + abs(moves) @ _steps(box))
+    terms = [((1.0 * rising - falling)[None], x), (np.ones((1, len(flags))), flags)]
+    model.add_rows(terms, low=1 - falling.sum())
+
+
+def _steps(box: Variables) -> Array:
+    return np.where(box.integer, 1.0, CONTINUOUS_STEP * (box.upper - box.lower))
+
+
+def _flags(model: Milp, x: Array, box: Variables, rows: Sparse, thresholds: Array) -> Array:
+    """For each row that can reach its threshold, a binary that may be 1 only if it does."""
+    least, most = box.span_of(rows)
+    possible = (thresholds <= most) & (least < most)
+    flags = model.add_binaries(int(possible.sum()))
+    model.add_rows([(rows[possible], x), ((least - thresholds)[possible], flags)], least[possible])
+    return flags
+
+
+def _escapes(problem: Bilevel, reply: Reply) -> tuple[Sparse, Array]:
+    """Rows e·x ≥ threshold, of which one holds wherever ŷ is infeasible."""
+    rows, x, step = problem.follower, problem.x, _steps(problem.x)
+    # ŷ is feasible at x̂. Of the room beyond that, count only what rounding cannot have made.
+    point, integer = np.append(reply.x, reply.y), np.append(x.integer, problem.y.integer)
+    error = abs(rows.matrix) @ (np.abs(point) * np.where(integer, -ROUNDING / 10, 1e-9))
+    room = np.maximum(rows.limit - rows.matrix @ point - np.maximum(error, -0.1), 0.0)
     found: dict[tuple[tuple[int, ...], tuple[float, ...]], float] = {}
 
-    def note(columns: Array, values: Array, threshold: float) -> None:
+    def note(columns: Array, values: Array, rise: float) -> None:
         key = tuple(columns.tolist()), tuple(values.tolist())
-        found[key] = min(found.get(key, np.inf), threshold)
+        found[key] = min(found.get(key, np.inf), values @ reply.x[columns] + rise)
 
     for row in np.flatnonzero(rows.has_x).tolist():
         span = slice(*rows.on_x.indptr[row : row + 2])
         columns, values = rows.on_x.indices[span], rows.on_x.data[span]
         unit = grain(values) if x.integer[columns].all() else None
         if unit is not None and np.abs(values).max() <= 1e6 * unit:
-            note(columns, np.round(values / unit), np.floor(room[row] / unit + 1e-6) + 1)
+            note(columns, np.round(values / unit), np.floor(room[row] / unit) + 1)
             continue
         # A strict inequality cannot be stated here, but the row breaks only if a term grows.
         for column, sign in zip(columns, np.sign(values), strict=True):
-            note(np.array([column]), np.array([sign]), sign * reply.x[column] + step[column])
+            note(np.array([column]), np.array([sign]), step[column])
 
-    matrix = sparse.lil_array((len(found), len(x)))
-    for row, (positions, coefficients) in enumerate(found):
-        matrix[row, list(positions)] = coefficients
-    matrix, thresholds = matrix.tocsr(), np.array(list(found.values()))
-    up, down = matrix.maximum(0), matrix.minimum(0)
-    least, most = up @ x.lower + down @ x.upper, up @ x.upper + down @ x.lower
-    possible = (thresholds <= most) & (least < most)
-    return matrix[possible], thresholds[possible], least[possible]
+    starts = np.cumsum([0, *(len(columns) for columns, _ in found)])
+    columns, values = (np.array([v for key in found for v in key[part]]) for part in (0, 1))
+    matrix = sparse.csr_array((values, columns.astype(int), starts), (len(found), len(x)))
+    return matrix, np.array(list(found.values()))

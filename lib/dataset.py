@@ -1,6 +1,7 @@
 """Labelled decisions on a set of instances, and their `.npz` file."""
 
 import hashlib
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -77,7 +78,7 @@ def _merge(parts: list[Dataset]) -> Dataset:
     for run in runs:
         shift = max(problems, default=-1) + 1
         problems |= {i + shift: run.problems[i] for i in sorted(run.problems)}
-        unique = {(group.round, group.index): group for group in run.groups}
+        unique = {(g.round, g.index, g.instance, g.x.tobytes()): g for g in run.groups}
         groups += [replace(unique[k], instance=unique[k].instance + shift) for k in sorted(unique)]
     return Dataset(runs[0].settings, runs[0].seed, problems, groups)
 
@@ -129,6 +130,15 @@ def _problem_from(record: Mapping[str, Array]) -> Bilevel:
     )
     sense, offset = record["sense_offset"].tolist()
     return Bilevel(x, y, record["f"], record["g"], record["q"], leader, follower, sense, offset)
+
+
+def newest_dataset(path: Path) -> list[Path]:
+    """`path` or its shards, whichever gen_data wrote last; of the shards, those of that run."""
+    shards = sorted(path.parent.glob(store.beside(path, "shard*[0-9]").name))
+    newest = max([*path.parent.glob(path.name), *shards], key=os.path.getmtime, default=path)
+    if newest == path:
+        return [path] * path.exists()
+    return [shard for shard in shards if store.meta_of(shard) == store.meta_of(newest)]
 
 
 def fingerprint(problems: Iterable[Bilevel], *others: object) -> str:

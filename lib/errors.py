@@ -10,10 +10,17 @@ class SolverError(RuntimeError):
 
 
 class OutOfTime(Exception):
-    """The deadline passed before the step had a result."""
+    """The deadline passed, or precision ran out, before the step had a result."""
 
 
 def expect(name: str, value: object, kind: type) -> None:
     """Catch the commonest slip in a call, such as a path where the loaded object belongs."""
     if not isinstance(value, kind):
         raise InputError(f"{name} must be a {kind.__name__}, not a {type(value).__name__}")
+
+
+def describe(error: BaseException) -> str:
+    """One line for the user."""
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return str(error) or ("out of memory" if isinstance(error, MemoryError) else repr(error))

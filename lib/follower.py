@@ -1,15 +1,17 @@
 """Exact repair: the follower's optimal reply to a decision, checked outside the solver."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .certify import BRIEF_EFFORT, DELICATE, solve_milp
 from .errors import InputError, OutOfTime, SolverError
 from .knapsack import TooManyStates, solve_knapsack
-from .milp import Milp, solve_highs
+from .milp import Milp, Outcome
 from .packing import solve_packing
-from .problem import Array, Bilevel
+from .problem import ROUNDING, Array, Bilevel
+from .rational import solve_rational
 from .structure import interdiction
 
 MAX_DENSE = 100_000  # rows × items
@@ -28,16 +30,16 @@ def repair(problem: Bilevel, x: Array, deadline: float = np.inf) -> Reply | None
     y = _best_reply(problem, x, deadline)
     if y is None:
         return None
-    value = float(problem.q @ y)
-    ties_matter = problem.coupled or not problem.opposition
-    if ties_matter and problem.oracle is None:
-        x, y = _break_ties(problem, x, value, deadline) or (x, y)
     if not (problem.y.contain(y) and problem.meets(problem.follower, x, y)):
         if problem.oracle is not None:
             raise InputError("the oracle's reply breaks the follower's rows, bounds or integrality")
-        raise SolverError("the follower's reply failed the check of its rows; rescale them")
-    if value - problem.q @ y > 1e-6 * (np.abs(problem.q) @ np.maximum(np.abs(y), 1)):
-        raise SolverError("the follower's reply failed the residual check")
+        raise SolverError("the follower's reply failed the check of its rows")
+    reply = _costed(problem, x, y, float(problem.q @ y))
+    ties_matter = problem.coupled or not problem.opposition
+    return favourite(problem, reply, deadline) if ties_matter and not problem.oracle else reply
+
+
+def _costed(problem: Bilevel, x: Array, y: Array, value: float) -> Reply:
     allowed = problem.x.contain(x) and problem.meets(problem.leader, x, y)
     return Reply(x, y, value, float(problem.f @ x + problem.g @ y) if allowed else np.inf)
 
@@ -49,7 +51,7 @@ def _best_reply(problem: Bilevel, x: Array, deadline: float) -> Array | None:
         if y is not None and np.shape(y) != problem.q.shape:
             raise InputError(f"the oracle must return {len(problem.y)} values, not {np.shape(y)}")
         return None if y is None else np.asarray(y, float)
-    view, rows = interdiction(problem), problem.follower
+    view = interdiction(problem)
     if view is not None and view.packing and problem.y.integer.all() and (view.upper <= 1).all():
         profit = problem.q * view.upper * view.unblocked(x)
         with suppress(TooManyStates):
@@ -57,27 +59,40 @@ def _best_reply(problem: Bilevel, x: Array, deadline: float) -> Array | None:
                 return solve_knapsack(profit, view.weight, float(view.capacity.sum()), deadline)
             if len(view.capacity) * len(profit) <= MAX_DENSE:
                 return solve_packing(profit, view.use.toarray(), view.capacity, deadline)
+    values = _proved(solve_milp(_own_problem(problem, x), deadline)).values
+    return None if values is None else values[len(x) :]
+
+
+def _own_problem(problem: Bilevel, x: Array) -> Milp:
+    """x stays a column, because rhs − L·x in floating point can lose the digits that matter."""
     model = Milp()
-    columns = model.add_variables(problem.y, -problem.q)
-    model.add_rows([(rows.on_y, columns)], high=rows.limit - rows.on_x @ x)
-    values = _proved_optimum(model, deadline)
-    return None if values is None else problem.y.snap(values)
+    fixed, y = (
+        model.add_columns(x, x, problem.x.integer),
+        model.add_variables(problem.y, -problem.q),
+    )
+    model.add_level(problem.follower, fixed, y)
+    return model
 
 
-def _break_ties(
-    problem: Bilevel, x: Array, value: float, deadline: float
-) -> tuple[Array, Array] | None:
+def favourite(problem: Bilevel, reply: Reply, deadline: float) -> Reply:
     """min f·x + g·y over all rows and q·y ≥ φ(x), with the linking part of x fixed."""
-    model, x_columns, y_columns = high_point(problem)
-    model.cost[x_columns], model.cost[y_columns] = problem.f, problem.g
-    fixed = x_columns[problem.linking]
-    model.lower[fixed] = model.upper[fixed] = x[problem.linking]
-    model.add_rows([(problem.q[None], y_columns)], low=value)
-    if (values := _proved_optimum(model, deadline)) is None:
-        model.low[-1] -= 1e-11 * abs(value)  # rounding may have hidden a tie
-        if (values := _proved_optimum(model, deadline)) is None:
-            return None
-    return problem.x.snap(values[x_columns]), problem.y.snap(values[y_columns])
+    model, x, y = high_point(problem)
+    model.cost[x], model.cost[y] = problem.f, problem.g
+    model.lower[x[problem.linking]] = model.upper[x[problem.linking]] = reply.x[problem.linking]
+    model.add_rows([(problem.q[None], y)], low=reply.value)
+    value, outcome = reply.value, None
+    if model.spread > DELICATE:  # then the last digit of φ can move y far
+        own = solve_rational(_own_problem(problem, reply.x), BRIEF_EFFORT, deadline)
+        if own is not None and own.exact is not None:
+            value, model.exact_low = -own.bound, {len(model.low) - 1: -own.exact}
+            outcome = solve_rational(model, BRIEF_EFFORT, deadline)
+    if outcome is None:
+        model.low[-1] -= ROUNDING * np.abs(problem.q) @ np.abs(reply.y)
+        outcome = _proved(solve_milp(model, deadline))
+    if outcome.values is None:
+        # Only exact arithmetic may overrule a reply that passed the check.
+        return replace(reply, cost=np.inf) if model.exact_low else reply
+    return _costed(problem, outcome.values[x], outcome.values[y], value)
 
 
 def high_point(problem: Bilevel) -> tuple[Milp, Array, Array]:
@@ -89,8 +104,7 @@ def high_point(problem: Bilevel) -> tuple[Milp, Array, Array]:
     return model, x, y
 
 
-def _proved_optimum(model: Milp, deadline: float) -> Array | None:
-    outcome = solve_highs(model, deadline)
+def _proved(outcome: Outcome) -> Outcome:
     if outcome.status == "stopped":
         raise OutOfTime
-    return outcome.values if outcome.status == "optimal" else None
+    return outcome

@@ -86,7 +86,8 @@ def _scan_prices(
 def _dual_milp(problem: Bilevel, view: Interdiction, deadline: float) -> Array | None:
     """σ_j ≥ q_j·(1 − x_j) − π·use_j states the maximum, because use ≥ 0."""
     kappa, profit = problem.opposition or 1.0, np.maximum(problem.q, 0)
-    model, x, _ = Domain(problem, with_follower=False).model()
+    domain = Domain(problem, with_follower=False)
+    model, x, _ = domain.model()
     model.cost[x] = problem.f
     prices = model.add_columns(0.0, np.inf, cost=kappa * view.capacity)
     surplus = model.add_columns(0.0, np.inf, cost=kappa * reach(problem))
@@ -95,4 +96,6 @@ def _dual_milp(problem: Bilevel, view: Interdiction, deadline: float) -> Array |
     blocking = sparse.csr_array(entries, (len(profit), len(x)))
     model.add_rows([(1.0, surplus), (view.use.T, prices), (blocking, x)], low=profit)
     outcome = solve_pulp(model, deadline - min(seconds_left(deadline) / 10, 10.0), {})
-    return None if outcome.values is None else problem.x.snap(outcome.values[x])
+    return (
+        None if outcome.values is None else domain.settled(outcome.values[x], deadline + OVERTIME)
+    )

@@ -1,11 +1,13 @@
 """Find and read instance files."""
 
+import errno
 import gzip
 import os
 import re
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -58,6 +60,8 @@ def blaming(path: str | Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):  # no fault of the file's
+            raise
         raise InputError(f"{path}: {error.strerror or error}") from error
     except (InputError, EOFError, zlib.error) as error:
         raise InputError(f"{path}: {error}") from error
@@ -75,9 +79,9 @@ def _text(path: str | Path) -> str:
 
 
 def _paired_aux(folder: Path, stem: str) -> Path:
-    for suffix in (".aux", ".txt"):
-        for file in sorted(folder.iterdir()):
-            if file.stem == stem and file.suffix.lower() == suffix:
+    for suffix in ("aux", "txt"):
+        for letters in product(*zip(suffix, suffix.upper(), strict=True)):
+            if (file := folder / f"{stem}.{''.join(letters)}").exists():
                 return file
     raise InputError(f"found neither {stem}.aux nor {stem}.txt beside it; name one with --aux")
 

@@ -58,8 +58,10 @@ def solve_learned(
         if progress.best is None:
             if len(domain.excluded) == MAX_EXCLUSIONS or (reply is None and domain.with_follower):
                 return
-            excluded = domain.excluded if reply is None else (*domain.excluded, reply)
-            domain = replace(domain, with_follower=True, excluded=excluded)
+            if reply is None:
+                domain = replace(domain, with_follower=True)
+            else:
+                domain = domain.without(reply, last_moment)
 
     progress.network_cost = progress.cost
     floor = problem.x.least(problem.f) + problem.y.least(problem.g)
@@ -69,8 +71,6 @@ def solve_learned(
             return surrogate.linearised(x).scores
 
         with timed(progress.timings, "refinement"):
-            refinement = Refinement(problem, progress.best, scores, deadline)
-            progress.best = refinement.run(refine)
-        progress.follower_solves += refinement.solves
+            Refinement(problem, progress, scores, deadline).run(refine)
     if progress.cost <= floor:  # nothing within the variables' bounds costs less
         progress.bound = floor

@@ -8,16 +8,19 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
+from .certify import DELICATE
 from .clock import OVERTIME, seconds_left
 from .cuts import grain
 from .errors import InputError, SolverError
-from .follower import repair
+from .follower import favourite, high_point, repair
+from .leader import Domain
 from .problem import Array, Bilevel, Rows, Variables, row_index
 from .programs import find_program, run_program
 from .result import Progress
 from .structure import interdiction
 from .writing import write
 
+DIGITS = 6  # that MibS prints, of x too
 NUMBER = r"[-+]?[\d.]+(?:e[-+]?\d+)?"
 
 
@@ -99,10 +102,20 @@ def solve_mibs(problem: Bilevel, progress: Progress, deadline: float) -> None:
         log = parse_log(run_program("MibS", command, folder, left), len(order))
     if log.x is None or log.cost is None:
         return  # a claim of infeasibility cannot be verified, so the status stays unknown
-    x = problem.x.snap(log.x[np.argsort(order)])
-    progress.record(repair(problem, x, deadline + OVERTIME))
-    agrees = abs(progress.cost - log.cost) <= 1e-5 * max(abs(log.cost), 1)  # it prints six digits
+    printed = log.x[np.argsort(order)]
+    x = Domain(problem, with_follower=True).settled(printed, deadline + OVERTIME, DIGITS)
+    if x is not None and (reply := repair(problem, x, deadline + OVERTIME)) is not None:
+        progress.record(
+            reply if problem.linking.all() else favourite(problem, reply, deadline + OVERTIME)
+        )
+    # Its proof is of its own decision, and no more precise than its tolerances.
+    whole &= np.abs(printed[problem.linking]).max(initial=0) < 10**DIGITS
+    model, x_columns, y_columns = high_point(problem)
+    model.cost[x_columns], model.cost[y_columns] = problem.f, problem.g
+    model.add_rows([(problem.q[None], y_columns)])
+    if not whole or model.spread > DELICATE:
+        return
     if progress.best is None:
         raise SolverError("MibS returned a decision that fails verification")
-    if log.completed and agrees and whole:
+    if log.completed and abs(progress.cost - log.cost) <= 1e-5 * max(abs(log.cost), 1):
         progress.bound = progress.cost

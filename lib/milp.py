@@ -1,31 +1,16 @@
-"""A single-level MILP held as arrays, and its in-process solve by SciPy's HiGHS."""
+"""A single-level MILP held as arrays."""
 
 import copy
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import optimize, sparse
+from scipy import sparse
 
-from .clock import seconds_left
-from .errors import SolverError
-from .problem import Array, Rows, Sparse, Variables, largest, row_index
-
-HIGHS_OPTIONS = {
-    "mip_rel_gap": 0.0,
-    "mip_abs_gap": 1e-9,
-    "mip_feasibility_tolerance": 1e-9,
-    # On problems of a follower's size these cost several times the search that they save.
-    "mip_heuristic_effort": 0.0,
-    "mip_heuristic_run_rins": False,
-    "mip_heuristic_run_rens": False,
-    "mip_heuristic_run_root_reduced_cost": False,
-    "mip_heuristic_run_feasibility_jump": False,
-    "mip_pool_soft_limit": 10,
-}
+from .problem import Array, Rows, Sparse, Variables, largest, row_index, row_max
 
 
 @dataclass(frozen=True)
@@ -33,6 +18,7 @@ class Outcome:
     status: Literal["optimal", "infeasible", "unbounded", "stopped"]
     values: Array | None = None
     bound: float = -np.inf
+    exact: Fraction | None = None  # the optimum, where exact arithmetic found it
 
 
 def moderate(size: ArrayLike) -> Array:
@@ -48,6 +34,7 @@ class Milp:
         self.lower, self.upper, self.cost = np.zeros(0), np.zeros(0), np.zeros(0)
         self.integer = np.zeros(0, bool)
         self.low, self.high = np.zeros(0), np.zeros(0)
+        self.exact_low: dict[int, Fraction] = {}  # by row, where a float cannot hold it
         self.entries: list[tuple[Array, Array, Array]] = [
             (np.zeros(0, int), np.zeros(0, int), np.zeros(0))
         ]
@@ -96,15 +83,39 @@ class Milp:
     def add_level(self, rows: Rows, x: Array, y: Array) -> None:
         self.add_rows([(rows.on_x, x), (rows.on_y, y)], high=rows.limit)
 
+    @property
+    def matrix(self) -> Sparse:
+        rows, columns, data = map(np.concatenate, zip(*self.entries, strict=True))
+        matrix = sparse.csr_array((data, (rows, columns)), (len(self.low), len(self.cost)), float)
+        matrix.eliminate_zeros()
+        return matrix
+
+    @property
+    def upper_rows(self) -> tuple[Sparse, Array]:
+        """The rows as A·v ≤ b."""
+        matrix, above, below = self.matrix, self.high < np.inf, self.low > -np.inf
+        if above.all() and not below.any():
+            return matrix, self.high
+        stacked = sparse.vstack([matrix[above], -matrix[below]], format="csr")
+        return stacked, np.append(self.high[above], -self.low[below])
+
+    @property
+    def spread(self) -> float:
+        """The widest ratio among one row's numbers and 1, among the costs, or of a bound to 1."""
+        rows, _, data = map(np.concatenate, zip(*self.entries, strict=True))
+        rows, data, count = rows[data != 0], data[data != 0], len(self.low)
+        limits = np.nan_to_num([self.low, self.high], posinf=0, neginf=0)
+        most = np.maximum(row_max(rows, data, count), np.abs(limits).max(axis=0))
+        in_rows = most * np.maximum(row_max(rows, 1 / data, count), 1.0)
+        in_costs = largest(self.cost) * largest(1 / self.cost[self.cost != 0])
+        bounds = np.nan_to_num([self.lower, self.upper], posinf=0, neginf=0)
+        return max(largest(in_rows), in_costs, largest(bounds))
+
     def scaled_rows(self) -> tuple[Sparse, Array, Array]:
         """M, low and high with each row in the range that solver tolerances are made for."""
-        rows, columns, data = map(np.concatenate, zip(*self.entries, strict=True))
-        matrix = sparse.csr_array((data, (rows, columns)), (len(self.low), len(self.cost)))
-        rows, size = row_index(matrix), np.zeros(len(self.low))
-        np.maximum.at(size, rows, np.abs(matrix.data))
-        scale = moderate(size)
-        matrix.data *= scale[rows]
-        matrix.eliminate_zeros()
+        matrix = self.matrix
+        scale = moderate(row_max(row_index(matrix), matrix.data, len(self.low)))
+        matrix.data *= scale[row_index(matrix)]
         return matrix, self.low * scale, self.high * scale
 
     def without_fixed(self) -> tuple["Milp", Array]:
@@ -121,31 +132,7 @@ class Milp:
 
     @property
     def cost_scale(self) -> float:
-        return float(moderate(largest(self.cost)))
-
-
-def solve_highs(model: Milp, deadline: float, gap: float = 0.0) -> Outcome:
-    scale = model.cost_scale
-    matrix, low, high = model.scaled_rows()
-    constraints = optimize.LinearConstraint(matrix, low, high)
-    # Presolve loses solutions when coefficients span too wide a range, and it cannot tell
-    # unbounded from infeasible.
-    wide = largest(matrix.data) > 1e8 * np.abs(matrix.data).min(initial=np.inf)
-    for presolve in (False, True) if wide else (True, False):
-        limits = {"time_limit": seconds_left(deadline), "mip_rel_gap": gap, "presolve": presolve}
-        with warnings.catch_warnings(action="ignore"):  # SciPy warns of options that it passes on
-            result = optimize.milp(
-                model.cost * scale,
-                integrality=model.integer,
-                bounds=optimize.Bounds(model.lower, model.upper),
-                constraints=constraints,
-                options=HIGHS_OPTIONS | limits,
-            )
-        if result.status == 0:
-            return Outcome("optimal", result.x, result.fun / scale)
-        if result.status == 1:
-            bound = result.get("mip_dual_bound")
-            return Outcome("stopped", result.x, -np.inf if bound is None else bound / scale)
-        if result.status in (2, 3):
-            return Outcome("infeasible" if result.status == 2 else "unbounded")
-    raise SolverError(f"HiGHS failed: {result.message}")
+        """As for a row, but up to 10⁵ times more where the least cost would go unnoticed."""
+        scale = moderate(largest(self.cost))
+        finest = scale * np.abs(self.cost[self.cost != 0]).min(initial=np.inf)
+        return float(scale * 2 ** np.ceil(np.log2(np.clip(1e-3 / finest, 1.0, 1e5))))

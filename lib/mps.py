@@ -1,24 +1,18 @@
 """Read an MPS file through highspy, and split it into two levels as its AUX file says."""
 
 import math
-import re
 import tempfile
-from dataclasses import dataclass, field, replace
-from itertools import zip_longest
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from scipy import sparse
 
-from .auxfile import Aux, finite
-from .build import check_size, from_arrays
+from .auxfile import Aux
+from .build import from_arrays
 from .errors import InputError
+from .mps_scan import SMALLEST, scan_mps
 from .problem import Array, Bilevel, Sparse
-
-SECTIONS = {"ROWS", "COLUMNS", "RHS", "RANGES", "BOUNDS", "OBJSENSE", "ENDATA"}
-VALUED_BOUNDS = {"UP", "LO", "FX", "UI", "LI"}
-INFINITY = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE)
-UNSUPPORTED = {"SOS", "SETS", "QUADOBJ", "QMATRIX", "QSECTION", "QCMATRIX", "INDICATORS"}
 
 
 @dataclass(frozen=True)
@@ -42,94 +36,31 @@ def parse_mps(text: str) -> SingleLevel:
         import highspy
     except ImportError as error:
         raise InputError("reading MPS needs the `mps` extra: pip install highspy") from error
-    scan, highs = _scan(text), highspy.Highs()
-    complaints: list[str] = []
-    highs.setOptionValue("log_to_console", False)
-    highs.setOptionValue("small_matrix_value", 1e-12)
+    scan, highs = scan_mps(text), highspy.Highs()
+    highs.setOptionValue("output_flag", False)
+    highs.setOptionValue("small_matrix_value", SMALLEST)
     highs.setOptionValue("large_matrix_value", math.inf)
-    highs.cbLogging.subscribe(lambda event: complaints.append(event.message))
-    # HiGHS reads only from files, and chooses the format by a lower-case extension.
-    with tempfile.TemporaryDirectory(prefix="graph4bilo-") as folder:
+    with tempfile.TemporaryDirectory(prefix="graph4bilo-") as folder:  # it reads only from files
         copy = Path(folder, "model.mps")
-        copy.write_text("\n".join(scan.lines) + "\n", encoding="utf-8")
-        status = highs.readModel(str(copy))
-    # It skips an entry that it cannot place with a mere warning, which changes the problem.
-    # The one harmless warning, on rounded integer bounds, counts "0 duplicate values".
-    faults = [line for line in complaints if re.search(r"^ERROR|^WARNING.*ignored(?! 0 dup)", line)]
-    if faults or status == highspy.HighsStatus.kError:
-        cause = faults[0].replace(str(copy), "") if faults else "HiGHS cannot read it"
-        raise InputError("invalid MPS: " + " ".join(cause.split()[bool(faults) :]))
-    lp = highs.getLp()
-    for listed, read in zip_longest(scan.columns, lp.col_names_):
-        if listed != read:
-            raise InputError(
-                f"column {read or listed!r} is missing from COLUMNS, or stands there twice"
-            )
-    entries = lp.a_matrix_
-    kinds = np.array([int(kind) for kind in lp.integrality_] or [0] * lp.num_col_)
-    if (kinds > 1).any():
-        raise InputError("semi-continuous variables are not supported")
-    shape = (lp.num_row_, lp.num_col_)
+        copy.write_text(scan.text())
+        if highs.readModel(str(copy)) == highspy.HighsStatus.kError:
+            raise InputError("HiGHS cannot read it; look for a limit or a cost of 1e20 or more")
+    lp, sign = highs.getLp(), -1.0 if scan.negated else 1.0
+    entries, shape = lp.a_matrix_, (lp.num_row_, lp.num_col_)
     return SingleLevel(
         sparse.csc_array((entries.value_, entries.index_, entries.start_), shape, float).tocsr(),
         np.array(lp.row_lower_),
         np.array(lp.row_upper_),
         np.array(lp.col_lower_),
         np.array(lp.col_upper_),
-        kinds == 1,
-        np.array(lp.col_cost_),
+        np.array([int(kind) for kind in lp.integrality_] or [0] * lp.num_col_) == 1,
+        sign * np.array(lp.col_cost_),
         scan.maximise,
-        lp.offset_,
-        list(lp.col_names_),
-        list(lp.row_names_),
-        scan.row_kinds.rstrip("N").count("N") > 1,
+        sign * lp.offset_,
+        list(scan.columns),
+        [name for name, kind in zip(scan.rows, scan.kinds, strict=True) if kind != "N"],
+        "N" in "".join(k for i, k in enumerate(scan.kinds) if i != scan.objective).rstrip("N"),
     )
-
-
-@dataclass
-class Scan:
-    """What HiGHS would misread without a word: it takes `1,5` for 1, and `MAXIMIZE` for MIN."""
-
-    lines: list[str] = field(default_factory=list)  # without comments, blank lines and OBJSENSE
-    columns: dict[str, None] = field(default_factory=dict)
-    row_kinds: str = ""
-    maximise: bool = False
-
-
-def _scan(text: str) -> Scan:
-    scan, section, nonzeros = Scan(), "", 0
-    for number, line in enumerate(text.splitlines(), 1):
-        words, where = line.split(), f"line {number}"
-        scan.maximise |= words == ["*SENSE:Maximize"]  # all that PuLP writes by default
-        if not words or words[0].startswith("*"):
-            continue
-        head = words[0].upper()
-        if head in UNSUPPORTED and not line[0].isspace() and len(words) <= 2:
-            raise InputError(f"{where}: section {head} is not supported")
-        if head in ("NAME", "OBJSENSE") and section == "COLUMNS" and len(words) > 2:
-            raise InputError(f"{where}: HiGHS cannot read a column named {words[0]!r}; rename it")
-        if head in SECTIONS and len(words) <= 1 + (head == "OBJSENSE"):
-            section, words = head, words[1:]
-        if section == "OBJSENSE" and not head.startswith("NAME"):
-            if words and words[0][:3].upper() not in ("MIN", "MAX"):
-                raise InputError(f"{where}: the sense must be MIN or MAX, not {words[0]!r}")
-            scan.maximise = words[0][:3].upper() == "MAX" if words else scan.maximise
-            continue
-        scan.lines.append(line.rstrip().replace("\t", " "))
-        if section == "ROWS" and words:
-            scan.row_kinds += head[0]
-        elif section in ("COLUMNS", "RHS", "RANGES") and words and "'MARKER'" not in words:
-            for word in words[:0:-2]:
-                finite(word, where)
-            if section == "COLUMNS":
-                scan.columns[words[0]] = None
-                nonzeros += len(words) // 2
-                check_size(len(scan.columns), nonzeros - len(scan.columns))
-        elif section == "BOUNDS" and head in VALUED_BOUNDS and not INFINITY.fullmatch(words[-1]):
-            finite(words[-1], where)
-    if section != "ENDATA":
-        raise InputError("truncated, or not an MPS file: it does not end with ENDATA")
-    return scan
 
 
 def combine(model: SingleLevel, aux: Aux) -> Bilevel:

@@ -1,9 +1,9 @@
 """The 0-1 knapsack with several rows, by listing the few sets that the LP bound leaves open."""
 
 import numpy as np
-from scipy import optimize
 
 from .clock import seconds_left
+from .highs import run_highs
 from .knapsack import TooManyStates
 from .problem import ROUNDING, Array, with_rounding
 
@@ -24,7 +24,10 @@ def solve_packing(profit: Array, use: Array, capacity: Array, deadline: float) -
     if len(items) == 0:
         return solution
     p, use, scale = profit[items], use[:, items], np.where(capacity > 0, capacity, 1.0)
-    lp = optimize.linprog(-p / p.max(), use / scale[:, None], capacity / scale, bounds=(0, 1))
+    rows = {"A_ub": use / scale[:, None], "b_ub": capacity / scale}
+    lp = run_highs(
+        "linprog", int(np.count_nonzero(use)), deadline, c=-p / p.max(), bounds=(0, 1), **rows
+    )
     if lp.status != 0:
         raise TooManyStates
     prices = np.maximum(-lp.ineqlin.marginals, 0) * p.max() / scale

@@ -11,6 +11,8 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import TypeVar
 
+from .threads import one_blas_thread
+
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 IN_FLIGHT = 256  # chunks; bounds the memory held by waiting tasks
@@ -30,7 +32,6 @@ def workers(jobs: int) -> Iterator[Executor | None]:
     if jobs <= 1:
         yield None
         return
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     others = set(multiprocessing.active_children())
     # Forking is unsafe once HiGHS or BLAS has started threads.
     pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _start_worker)
@@ -41,7 +42,7 @@ def workers(jobs: int) -> Iterator[Executor | None]:
         for process in own:
             process.terminate()
         for process in own:  # one that is deep inside HiGHS cannot handle the signal
-            process.join(1.0)
+            process.join(0.2)
             process.kill()
         raise
     finally:
@@ -67,7 +68,8 @@ def _start_worker() -> None:
 
 def _run_chunk(function: Callable[[Task], Result], tasks: list[Task]) -> list[Result]:
     try:
-        return [function(task) for task in tasks]
+        with one_blas_thread():
+            return [function(task) for task in tasks]
     except _Stopped:
         os._exit(1)
 

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import optimize, sparse
+from scipy import sparse
 
 from .clock import seconds_left
+from .highs import run_highs
 from .knapsack import fractional_knapsack
-from .problem import Array, Bilevel, largest, row_index
+from .problem import Array, Bilevel, largest, row_index, row_max
 from .structure import interdiction, reach
 
 STEPS = 8
@@ -39,6 +40,7 @@ def relaxation_prices(problem: Bilevel, deadline: float = np.inf) -> Prices:
     for share in (even, pointed):
         prices = None
         for _ in range(STEPS):
+            seconds_left(deadline)
             solved = _follower_lp(problem, x.lower + share * span, size, deadline)
             if solved is None:
                 break
@@ -68,15 +70,16 @@ def _follower_lp(
         blocked = rows.on_y.indices[rows.on_y.indptr[:-1][rows.has_x]]
         prices[rows.has_x] = surplus[blocked] / rows.on_x.data
         return prices, share * available
-    scale = np.zeros(len(rows))
-    np.maximum.at(scale, row_index(rows.on_y), np.abs(rows.on_y.data))
+    scale = row_max(row_index(rows.on_y), rows.on_y.data, len(rows))
     scale[scale == 0] = 1.0
-    result = optimize.linprog(
-        -problem.q / largest(problem.q),
-        sparse.diags_array(1 / scale) @ rows.on_y,
-        (rows.limit - rows.on_x @ x) / scale,
+    result = run_highs(
+        "linprog",
+        rows.on_y.nnz,
+        deadline,
+        c=-problem.q / largest(problem.q),
+        A_ub=sparse.diags_array(1 / scale) @ rows.on_y,
+        b_ub=(rows.limit - rows.on_x @ x) / scale,
         bounds=np.column_stack([problem.y.lower, problem.y.upper]),
-        options={"time_limit": seconds_left(deadline)},
     )
     if result.status != 0:
         return None

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 Array: TypeAlias = NDArray[Any]
 Sparse: TypeAlias = Any  # scipy.sparse.csr_array; SciPy ships no types
@@ -16,12 +17,32 @@ Limit = TypeVar("Limit", float, Array)
 Oracle: TypeAlias = Callable[["Bilevel", Array], Array | None]
 
 # Relative error of a floating-point sum: lets 0.1 + 0.2 fit a capacity of 0.3.
-ROUNDING = 1e-13
+ROUNDING = 1e-14
 
 
 def row_index(matrix: Sparse) -> Array:
     """The row of each stored entry of a CSR matrix."""
     return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+
+
+def row_max(rows: Array, values: Array, count: int) -> Array:
+    """The largest magnitude among each row's values; 0 where it has none."""
+    most = np.zeros(count)
+    np.maximum.at(most, rows, np.abs(values))
+    return most
+
+
+def broken_rows(matrix: Sparse, limit: Array, values: Array, integer: Array) -> Array:
+    """Which rows of matrix·values ≤ limit fail. Integers earn no tolerance beyond rounding."""
+    excess = matrix @ values - limit
+    if (excess <= 0).all():
+        return np.zeros(len(limit), bool)
+    rows, count, loose = row_index(matrix), len(limit), ~integer[matrix.indices]
+    terms = np.abs(matrix.data * values[matrix.indices])
+    rounding = np.minimum(ROUNDING * (np.bincount(rows, terms, count) + np.abs(limit)), 0.25)
+    finest = 1 / np.maximum(row_max(rows, 1 / matrix.data, count), 1.0)
+    noise = row_max(rows, loose * (1e-7 * finest[rows] + 1e-12 * terms), count)
+    return np.asarray(excess > rounding + noise)
 
 
 def largest(values: Array) -> float:
@@ -61,6 +82,11 @@ class Variables:
         used = cost != 0
         return float(cost[used] @ np.where(cost > 0, self.lower, self.upper)[used])
 
+    def span_of(self, matrix: Sparse) -> tuple[Array, Array]:
+        """The least and the most of each row of matrix·v over the bounds."""
+        up, down = matrix.maximum(0), matrix.minimum(0)
+        return up @ self.lower + down @ self.upper, up @ self.upper + down @ self.lower
+
 
 @dataclass(frozen=True, eq=False)
 class Rows:
@@ -75,6 +101,11 @@ class Rows:
 
     def __getitem__(self, rows: Array) -> Rows:
         return Rows(self.on_x[rows], self.on_y[rows], self.limit[rows])
+
+    @cached_property
+    def matrix(self) -> Sparse:
+        """The columns of x, then those of y."""
+        return sparse.hstack([self.on_x, self.on_y], format="csr")
 
     @cached_property
     def has_x(self) -> Array:
@@ -111,6 +142,7 @@ class Bilevel:
     sense: float = 1.0
     offset: float = 0.0
     oracle: Oracle | None = None
+    names: tuple[str, ...] = ()  # of x, then of y
 
     @cached_property
     def linking(self) -> Array:
@@ -142,14 +174,10 @@ class Bilevel:
 
     def meets(self, rows: Rows, x: Array, y: Array) -> bool:
         """Check rows in plain NumPy, outside any solver."""
-        excess = rows.on_x @ x + rows.on_y @ y - rows.limit
-        if (excess <= 0).all():
+        if (rows.on_x @ x + rows.on_y @ y <= rows.limit).all():
             return True
-        on_x, on_y = abs(rows.on_x), abs(rows.on_y)
-        size = on_x @ np.abs(x) + on_y @ np.abs(y) + np.abs(rows.limit)
-        continuous = on_x @ ~self.x.integer + on_y @ ~self.y.integer
-        whole = np.minimum(np.where(rows.has_y, 1e-9, ROUNDING) * size, 0.25)
-        return bool((excess <= np.where(continuous > 0, 1e-6 * (size + continuous), whole)).all())
+        integer = np.append(self.x.integer, self.y.integer)
+        return not broken_rows(rows.matrix, rows.limit, np.append(x, y), integer).any()
 
     def reported(self, cost: float) -> float:
         """A value of f·x + g·y in the user's own units and sense."""

@@ -4,6 +4,8 @@ import os
 import shutil
 import subprocess
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from .errors import OutOfTime, SolverError
@@ -17,9 +19,32 @@ def find_program(setting: str, default: str) -> str | None:
     return found and os.path.abspath(found)
 
 
+@contextmanager
+def killed_after(process: subprocess.Popen[bytes], seconds: float) -> Iterator[threading.Event]:
+    """Kill the process if the block fails or overruns. The event says that it was killed."""
+    killed = threading.Event()
+
+    def kill() -> None:
+        killed.set()
+        process.kill()
+
+    timer = threading.Timer(seconds + GRACE, kill)  # wait(timeout) would poll, and add its delay
+    try:
+        timer.start()
+        yield killed
+    except BaseException:
+        kill()
+        raise
+    finally:
+        timer.cancel()
+        if killed.is_set():
+            with suppress(OSError), process:  # closes its pipes, and waits for it
+                pass
+
+
 def run_program(name: str, command: list[str], folder: str, seconds: float) -> str:
     """Return what it printed. It works inside `folder`, so no path with spaces reaches it."""
-    log, killed = Path(folder, "log"), threading.Event()
+    log = Path(folder, "log")
     with open(log, "wb") as output:
         try:
             process = subprocess.Popen(
@@ -32,18 +57,7 @@ def run_program(name: str, command: list[str], folder: str, seconds: float) -> s
             )
         except OSError as error:
             raise SolverError(f"{name} could not be started: {error.strerror}") from error
-
-    def kill() -> None:
-        killed.set()
-        process.kill()
-
-    timer = threading.Timer(seconds + GRACE, kill)  # wait(timeout) would poll, and add its delay
-    try:
-        timer.start()
-        process.wait()
-    finally:
-        timer.cancel()
-        process.kill()
+    with killed_after(process, seconds) as killed:
         process.wait()
     if killed.is_set():
         raise OutOfTime

@@ -8,9 +8,10 @@ import numpy as np
 
 from .clock import seconds_left
 from .errors import OutOfTime
-from .follower import Reply, repair
+from .follower import repair
 from .leader import marginal
 from .problem import ROUNDING, Array, Bilevel, with_rounding
+from .result import Progress
 from .screen import Screen
 from .structure import reach, zero_sum_packing
 
@@ -32,8 +33,11 @@ def _subsets(count: int) -> Array:
 
 class Refinement:
     def __init__(
-        self, problem: Bilevel, start: Reply, score: Callable[[Array], Array], deadline: float
+        self, problem: Bilevel, progress: Progress, score: Callable[[Array], Array], deadline: float
     ) -> None:
+        start = progress.best
+        assert start is not None
+        self.progress = progress
         self.problem, self.best, self.score, self.deadline = problem, start, score, deadline
         self.solves, self.shortlists, self.tried = 0, 0, {start.x.tobytes()}
         self.uses = np.zeros(len(problem.x))
@@ -42,7 +46,7 @@ class Refinement:
         if self.screen is not None:
             self.screen.add(start.y)
 
-    def run(self, allowed: int) -> Reply:
+    def run(self, allowed: int) -> None:
         """Take the first move that improves, and start again from there."""
         try:
             improved = True
@@ -52,6 +56,7 @@ class Refinement:
                     self.tried.add(x.tobytes())
                     reply = repair(self.problem, x, self.deadline)
                     self.solves += 1
+                    self.progress.record(reply)
                     if reply is not None and self.screen is not None:
                         self.screen.add(reply.y)
                     if reply is not None and reply.cost < self.threshold:
@@ -60,11 +65,10 @@ class Refinement:
                         break
         except OutOfTime:
             pass
-        return self.best
 
     @property
     def threshold(self) -> float:
-        return self.best.cost - 10 * ROUNDING * abs(self.best.cost)
+        return self.best.cost - 100 * ROUNDING * abs(self.best.cost)
 
     def ranked_moves(self) -> tuple[Array, Array]:
         """Variables, and changes to them that keep the leader's own rows, best score first."""

@@ -22,6 +22,7 @@ class Progress:
     network_cost: float | None = None
     surrogate: Report | None = None
     timings: dict[str, float] = field(default_factory=dict)
+    message: str | None = None
 
     @property
     def cost(self) -> float:
@@ -53,13 +54,21 @@ class Result:
     network_objective: float | None  # of the network's own decision, repaired but not refined
     surrogate: Report | None
     timings: dict[str, float]
+    message: str | None  # why the solve stopped early, if a step failed
 
 
 def conclude(problem: Bilevel, progress: Progress, seconds: float) -> Result:
     """Check the solution once more, outside any solver, and give it the status it has earned."""
     best, closed = progress.best, progress.closed(problem)
     own = None if progress.network_cost is None else problem.reported(progress.network_cost)
-    rest = seconds, progress.follower_solves, own, progress.surrogate, progress.timings
+    rest = (
+        seconds,
+        progress.follower_solves,
+        own,
+        progress.surrogate,
+        progress.timings,
+        progress.message,
+    )
     bound = progress.cost if closed else progress.bound
     proved = problem.reported(bound) if np.isfinite(bound) else None
     if best is None:

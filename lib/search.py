@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from .cbc import CAREFUL, QUICK, STANDARD, solve_pulp
-from .clock import timed
-from .cuts import forbid_overrun
+from .clock import OVERTIME, timed
 from .embedding import embed_plain, embed_reduced
-from .errors import OutOfTime, SolverError
+from .errors import OutOfTime
 from .graph import reported_unit
 from .leader import Domain, marginal
 from .milp import Milp
@@ -19,7 +18,6 @@ from .tighten import Tightening
 
 CORE_SIZE = 14
 SMALL_MODEL = 60  # binaries
-MAX_OVERRUNS = 50
 MAX_ERROR = 1e-5
 
 
@@ -27,7 +25,7 @@ MAX_ERROR = 1e-5
 class Report:
     """What the embedded network did. `binaries` counts its ReLU binaries, not x and y."""
 
-    status: str  # "optimal" or "core_optimal" for the surrogate, or "time_limit"
+    status: str  # "optimal" or "core_optimal" for the surrogate, "time_limit" or "unverified"
     predicted: float
     error: float | None
     binaries: int
@@ -68,54 +66,46 @@ class Search:
         box = self.problem.x if full else self.core(incumbent)
         whole = np.array_equal([box.lower, box.upper], [self.problem.x.lower, self.problem.x.upper])
         tightening = Tightening(self.surrogate, self.domain, incumbent, self.deadline)
-        error, size = None, (0, 0, 0)
+        size = 0, 0, 0
         try:
             with timed(self.timings, "embedding"):
                 model, x, prediction, binaries = self.build(box, tightening, plain)
             size = binaries, len(model.low), int((model.lower < model.upper).sum())
-            best, error = self.solve(model, x, prediction, tightening.incumbent, solver)
+            best, status, error = self.solve(model, x, prediction, tightening.incumbent, solver)
         except OutOfTime:
-            best = tightening.incumbent
-        status = "time_limit" if error is None else "optimal" if whole else "core_optimal"
+            best, status, error = tightening.incumbent, "time_limit", None
+        status = "core_optimal" if status == "optimal" and not whole else status
         unit = reported_unit(self.problem, self.surrogate.model.settings, self.surrogate.graph)
         return best, Report(status, best.prediction * unit, error, *size)
 
     def solve(
         self, model: Milp, x: Array, prediction: Array, incumbent: Candidate, solver: Any
-    ) -> tuple[Candidate, float | None]:
-        """CBC's decision and its error against the forward pass; no error at the time limit.
+    ) -> tuple[Candidate, str, float | None]:
+        """CBC's decision, its status, and its error against the forward pass.
 
-        CBC can call a wrong answer optimal, so an answer that fails a check is tried again.
+        CBC can call a wrong answer optimal, so an answer that fails a check is tried again. If
+        none passes, the incumbent stands.
         """
-        surrogate, problem = self.surrogate, self.problem
+        surrogate = self.surrogate
         small = (model.integer & (model.lower < model.upper)).sum() <= SMALL_MODEL
         for options in (QUICK, CAREFUL, STANDARD) if small else (CAREFUL, QUICK, STANDARD):
-            for _ in range(MAX_OVERRUNS):
-                outcome = solve_pulp(model, self.deadline, self.timings, options, solver)
-                decision = None if outcome.values is None else problem.x.snap(outcome.values[x])
-                if decision is None or not forbid_overrun(model, x, problem, decision):
-                    break
-            if outcome.values is None or decision is None:
-                if outcome.status == "stopped":
-                    return incumbent, None
-                fault = "called a feasible model infeasible"
-                continue
-            allowed = problem.coupled or problem.meets(problem.leader, decision, 0 * problem.q)
-            found = surrogate.linearised(decision)
-            if not surrogate.direct:
-                found = replace(found, value=float(model.cost @ outcome.values))
+            outcome = solve_pulp(model, self.deadline, self.timings, options, solver)
+            values, found = outcome.values, incumbent
+            decision = (
+                None if values is None else self.domain.settled(values[x], self.deadline + OVERTIME)
+            )
+            if values is not None and decision is not None:
+                found = surrogate.linearised(decision)
+                if not surrogate.direct:
+                    found = replace(found, value=float(model.cost @ values))
             if outcome.status == "stopped":
-                return (found if allowed and found.value < incumbent.value else incumbent), None
+                return (found if found.value < incumbent.value else incumbent), "time_limit", None
+            if values is None or decision is None:
+                continue
             with timed(self.timings, "check"):
                 forward = float(surrogate.model.predict(surrogate.graph, decision[None])[0])
-            error = abs(outcome.values[prediction].item() - forward) / max(1.0, abs(forward))
+            error = abs(values[prediction].item() - forward) / max(1.0, abs(forward))
             allowance = MAX_ERROR * max(surrogate.weight, abs(incumbent.value))
-            if not allowed:
-                fault = "returned a decision that breaks the leader's rows"
-            elif not error < MAX_ERROR:
-                fault = f"misses the forward pass by {error:.1e}"
-            elif found.value > incumbent.value + allowance:
-                fault = "called a decision optimal that is worse than a known one"
-            else:
-                return found, error
-        raise SolverError(f"the MILP solver {fault}")
+            if error < MAX_ERROR and found.value <= incumbent.value + allowance:
+                return found, "optimal", error
+        return incumbent, "unverified", None

@@ -1,6 +1,6 @@
 """Every choice that shapes a dataset or a model. They travel in the `.npz` files."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 
@@ -13,6 +13,8 @@ class Settings:
     sizes: tuple[int, ...] = (10, 20, 40, 70, 100)
     groups: int = 5000  # in all, spread evenly over the sizes or the user's instances
     decisions: int = 8
+    # Not in the repr, so that a new limit keeps the labels and checkpoints made so far.
+    label_seconds: float = field(default=10.0, repr=False, compare=False)
 
     # Network.
     network: str = "graph"  # or "set", Neur2BiLO's

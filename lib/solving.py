@@ -1,12 +1,13 @@
 """One `solve` for every method."""
 
 import time
-from contextlib import suppress
 from numbers import Real
 from typing import Any
 
+from .bounds import bounded
 from .cbc import LpSolver
-from .errors import InputError, OutOfTime, SolverError, expect
+from .clock import OVERTIME
+from .errors import InputError, OutOfTime, SolverError, describe, expect
 from .exact import solve_exact
 from .heuristics import solve_greedy, solve_relaxation
 from .instances import read
@@ -15,6 +16,7 @@ from .mibs import solve_mibs
 from .model import Model, load_model
 from .problem import Bilevel
 from .result import Progress, Result, conclude
+from .threads import one_blas_thread
 
 BASELINES = {
     "exact": solve_exact,
@@ -29,6 +31,7 @@ REFINE = 31  # with the repair, 32 follower solves
 TIME_LIMIT = 60.0
 
 
+@one_blas_thread()
 def solve(
     problem: Bilevel,
     model: Model | None = None,
@@ -61,12 +64,19 @@ def solve(
         expect("the model", model, Model)
     start, progress = time.perf_counter(), Progress()
     deadline = start + min(time_limit, 1e9)
-    with suppress(OutOfTime):
+    try:
+        problem = bounded(problem, deadline + OVERTIME)
         if method == "gnn" and model is not None:
             full, plain = search == "full", formulation == "plain"
             solve_learned(problem, progress, deadline, model, full, plain, refine, solver)
         else:
             BASELINES[method](problem, progress, deadline)
+    except OutOfTime:
+        pass
+    except (SolverError, OSError, MemoryError) as error:
+        if progress.best is None:
+            raise
+        progress.message = f"stopped early: {describe(error)}"
     return conclude(problem, progress, time.perf_counter() - start)
 
 
@@ -76,5 +86,5 @@ def attempt(
     """Solve a file or a problem, and return a failure as a value so that a batch goes on."""
     try:
         return solve(read(source, aux) if isinstance(source, str) else source, model, **options)
-    except (InputError, SolverError) as error:
+    except (InputError, SolverError, OSError, MemoryError) as error:
         return error

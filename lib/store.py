@@ -2,10 +2,12 @@
 
 import json
 import os
+import sys
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +57,19 @@ def check_destination(path: Path, kind: str) -> None:
         raise InputError(f"{path}: is not a {kind}, so it is not overwritten; choose another name")
 
 
+def set_aside(*paths: Path) -> None:
+    """Move those that exist into one new folder, earlier/N/ beside them, and say so."""
+    if found := [path for path in paths if path.exists()]:
+        folders = (found[0].parent / "earlier" / str(number) for number in count(1))
+        folder = next(
+            folder for folder in folders if not any((folder / p.name).exists() for p in paths)
+        )
+        folder.mkdir(parents=True, exist_ok=True)
+        for path in found:
+            path.rename(folder / path.name)
+        print(f"Moved the earlier {', '.join(p.name for p in found)} to {folder}.", file=sys.stderr)
+
+
 def save(path: Path, kind: str, meta: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
     header = {"format_version": FORMAT_VERSION, "kind": kind, "meta": json.dumps(meta)}
     with replacing(path) as scratch, open(scratch, "wb") as file:
@@ -82,6 +97,13 @@ def opened(path: Path, kind: str) -> Iterator[tuple[dict[str, Any], dict[str, Ar
     except UNREADABLE as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise InputError(f"{path}: corrupt, or not a Graph4BiLO {kind}: {cause}") from error
+
+
+def meta_of(path: Path) -> dict[str, Any]:
+    """The settings and seed alone; empty if there is no such artifact."""
+    with suppress(OSError, *UNREADABLE), open(path, "rb") as file, NpzFile(file) as archive:
+        return dict(json.loads(str(archive["meta"])))
+    return {}
 
 
 def pack(prefix: str, records: Sequence[Mapping[str, Array]]) -> dict[str, Array]:

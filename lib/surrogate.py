@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .certify import solve_milp
 from .errors import OutOfTime
 from .graph import Graph, learns_leader_value
 from .leader import Domain, nearly_best
-from .milp import Milp, solve_highs
+from .milp import Milp
 from .model import Model
 from .problem import Array, Bilevel, largest
 from .structure import zero_sum_packing
@@ -96,7 +97,7 @@ class Surrogate:
         model, columns, prediction = self.outer_model(domain)
         model.lower[columns] = model.upper[columns] = x
         model.lower[prediction] = model.upper[prediction] = candidate.prediction
-        values = solve_highs(model, deadline, gap=1e-3).values
+        values = solve_milp(model, deadline, gap=1e-3).values
         return replace(candidate, value=np.inf if values is None else float(model.cost @ values))
 
     def descend(self, domain: Domain, start: Array, deadline: float) -> Candidate:
@@ -128,4 +129,4 @@ class Surrogate:
         slope = (scores - self.problem.f) / self.weight
         constant = at.prediction - slope @ at.x
         model.add_rows([(1.0, prediction), (-slope[None], x)], constant, constant)
-        return nearly_best(self.problem, model, x, deadline)
+        return nearly_best(model, x, deadline)

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
+from .bounds import bounded
 from .errors import InputError, expect
 from .problem import Array, Bilevel, Sparse, Variables
 from .store import replacing
@@ -25,7 +26,7 @@ def write(problem: Bilevel, path: str | Path) -> None:
     MibS ignores OBJSENSE, so a maximising leader is written as minimising the negative.
     """
     expect("the problem", problem, Bilevel)
-    path = Path(path)
+    path, problem = Path(path), bounded(problem)
     if path.suffix.lower() != ".mps":
         raise InputError(f"{path}: the name must end in .mps")
     n, m, offset = len(problem.x), len(problem.y), problem.sense * problem.offset

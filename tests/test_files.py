@@ -118,7 +118,16 @@ def test_bad_ki_names_the_file_and_the_cause(tmp_path, text, cause):
         (MPS.replace("4.5", "4,5"), AUX, "line 20: '4,5'"),
         (MPS.replace("4.5", "NaN"), AUX, "NaN"),
         (MPS.replace("order_n   demand", "order_n   typo  "), AUX, "typo"),
-        (MPS.replace("     south     1", ""), AUX, "variable order_s has no upper bound"),
+        (MPS.replace("COLUMNS", "LAZYCONS\n L  lazy\nCOLUMNS"), AUX, "section LAZYCONS"),
+        (MPS.replace("'INTORG'", "'SOSORG'"), AUX, "'SOSORG' is not supported"),
+        (MPS.replace("ENDATA", "ENDATA\nQUADOBJ\n order_n order_n 1"), AUX, "section QUADOBJ"),
+        (MPS.replace(" L  south", " L  north"), AUX, "row 'north' is listed twice"),
+        (MPS.replace("BOUNDS", "    rhs2 north 1\nBOUNDS"), AUX, "RHS has a second set, 'rhs2'"),
+        (MPS.replace("bound     order_n", "other order_n"), AUX, "BOUNDS has a second set"),
+        (MPS.replace("bound     order_n", "bound stock_n"), AUX, "'stock_n' is given twice"),
+        (MPS.replace("order_n   demand", "order_n north"), AUX, "'north' is given twice"),
+        (MPS.replace("order_s   demand", "stock_n demand"), AUX, "'stock_n' stands .* twice"),
+        (MPS.replace("ROWS", "OBJNAME storage\nROWS"), AUX, "OBJNAME 'storage' must name an N"),
         (MPS, AUX.replace("order_s 2", "other 2"), "no column named 'other'"),
         (MPS.replace("bound     order_n", "bound     odrer_n"), AUX, "'odrer_n' is missing"),
         (
@@ -210,3 +219,77 @@ def test_bad_model_files_name_the_cause(tmp_path):
     path.write_bytes(SHIPPED.read_bytes()[:2000])
     with pytest.raises(InputError, match="corrupt"):
         load_model(path)
+
+
+@needs_mps
+def test_a_variable_without_bounds_is_refused_by_name(tmp_path):
+    problem = read(saved(tmp_path, mps=MPS.replace("     south     1", ""), aux=AUX))
+    with pytest.raises(InputError, match="variable order_s has no upper bound"):
+        solve(problem, method="exact")
+
+
+@needs_mps
+@pytest.mark.parametrize(
+    "change",
+    [
+        ("stock_n", "NAME"),
+        ("storage", "RHS"),
+        ("    rhs  ", " "),
+        ("bound     ", ""),
+        ("north     1\n    order_n   demand", "north 1 demand"),
+        ("\n    ", "\n"),
+    ],
+)
+def test_odd_names_and_layouts_change_nothing(tmp_path, change):
+    path = saved(tmp_path, mps=MPS.replace(*change), aux=AUX)
+    assert same(read(path), read(INSTANCES / "depot.mps"))
+
+
+def small_model(names=("x", "z", "y")):
+    """max x + 2z + y, where the follower minimises y ≥ 3 − x: 5, against 13 if it maximised."""
+    model = pulp.LpProblem("small", pulp.LpMaximize)
+    x, z, y = map(model.add_variable, names, (0, 0, 0), (2, 1, 9), ["Integer"] * 3)
+    model += x + 2 * z + y
+    return model, x, z, y
+
+
+@needs_mps
+@pytest.mark.parametrize("with_objsense", [False, True])
+def test_a_maximum_from_the_installed_pulp_stays_a_maximum(tmp_path, with_objsense):
+    model, x, _, y = small_model()
+    model += x + y >= 3, "need"
+    model.writeMPS(str(tmp_path / "m.mps"), with_objsense=with_objsense)
+    (tmp_path / "m.aux").write_text("N 1 M 1 LC y LR need LO 1")
+    assert solve(read(tmp_path / "m.mps"), method="exact").objective == 5
+
+
+@pytest.mark.parametrize("own, other", [("a/b", "a_b"), ("a_b", "a/b"), ("a b-c>d", None)])
+def test_pulp_rows_and_variables_with_like_names_stay_apart(own, other):
+    model, x, _, y = small_model(("v-1", "v 1", "v_1"))
+    model += x + y >= 3, own
+    model += x <= 1, other
+    model += y <= 8
+    result = solve(from_pulp(model, [y], [own], y), method="exact")
+    assert (result.objective, len(result.x)) == (5, 2)
+
+
+def test_unnamed_pulp_rows_are_found_by_the_constraint_itself():
+    model, x, _, y = small_model()
+    model += x + y >= 3
+    model += x <= 1
+    assert solve(from_pulp(model, [y], model.constraints()[:1], y), method="exact").objective == 5
+    with pytest.raises(InputError, match="give it a name"):
+        from_pulp(model, [y], [x + y >= 3], y)
+
+
+def test_pulp_senses_and_sos_sets_are_not_misread():
+    model, x, z, y = small_model()
+    assert from_pulp(model, [y], [], y, follower_maximises=pulp.LpMaximize).q.tolist() == [1]
+    with pytest.raises(InputError, match="True or False"):
+        from_pulp(model, [y], [], y, follower_maximises=pulp.LpMinimize)
+    if hasattr(model, "sos1"):
+        model.sos1["pair"] = {x: 1, z: 2}
+    else:
+        model.add_sos_group(pulp._rustcore.SosKind.Sos1, "pair", {x: 1, z: 2})
+    with pytest.raises(InputError, match="SOS"):
+        from_pulp(model, [y], [], y)

@@ -3,7 +3,7 @@
 import pytest
 from helpers import INSTANCES, ROOT, fake_program
 
-from lib import InputError, SolverError, read, solve
+from lib import InputError, SolverError, from_arrays, read, solve
 from lib.experiments import study_instance
 from lib.mibs import mibs_binary
 
@@ -56,3 +56,13 @@ def test_a_missing_binary_names_the_setting(monkeypatch, tmp_path):
     assert mibs_binary() is None
     with pytest.raises(InputError, match="GRAPH4BILO_MIBS"):
         solve(read(INSTANCES / "knapsack.ki"), method="mibs")
+
+
+def test_a_decision_cut_to_six_digits_is_not_called_optimal(mibs):
+    arrays = {"follower_columns": [1], "follower_rows": [0], "follower_objective": [1]}
+    problem = from_arrays(
+        [[1, -1]], row_upper=0, upper=[2e6, 1234567], integer=True, objective=[-1, 0], **arrays
+    )
+    mibs("echo 'Search completed'; echo 'Cost = -1.23457e+06'; echo 'x[0] = 1.23457e+06'")
+    result = solve(problem, method="mibs")
+    assert (result.status, result.objective) == ("feasible", -1234567)

@@ -1,5 +1,8 @@
 import tempfile
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pulp
@@ -18,6 +21,7 @@ from lib.cbc import _packaged_cbc
 from lib.experiments import study_instance
 from lib.families import assignment
 from lib.result import gap
+from lib.threads import controls
 
 EDGES = {
     "one item": ([5], [2], 3, [1], 0),
@@ -152,20 +156,21 @@ def test_dense_coupling_is_refused():
         solve(problem, model)
 
 
-@pytest.mark.parametrize(
-    "script",
-    [
-        "kill -SEGV $$",
-        "exit 0",
-        "echo 'Optimal - objective value 0' > answer",
-        "echo 'Infeasible - objective value 0' > answer",
-        "echo nonsense > answer",
-    ],
-)
-def test_a_crashed_or_wrong_cbc_is_an_error(script, tmp_path, monkeypatch):
+@pytest.mark.parametrize("script", ["kill -SEGV $$", "exit 0", "echo nonsense > answer"])
+def test_a_crashed_cbc_is_an_error(script, tmp_path, monkeypatch):
     monkeypatch.setenv("GRAPH4BILO_CBC", fake_program(tmp_path / "cbc", script))
     with pytest.raises(SolverError):
         solve(study_instance(20, 0.5, 0))
+
+
+@pytest.mark.parametrize("verdict", ["Optimal", "Infeasible"])
+def test_a_wrong_cbc_is_not_believed(verdict, tmp_path, monkeypatch):
+    script = f"echo '{verdict} - objective value 0' > answer"
+    monkeypatch.setenv("GRAPH4BILO_CBC", fake_program(tmp_path / "cbc", script))
+    problem = small_knapsack(np.random.default_rng(0))
+    result = solve(problem, refine=0)
+    assert (result.status, result.surrogate.status) == ("feasible", "unverified")
+    assert result.objective == enumerated_cost(problem, result.x)
 
 
 def test_a_cbc_that_ignores_its_limit_is_killed_and_leaves_nothing(tmp_path, monkeypatch):
@@ -186,3 +191,22 @@ def test_another_pulp_solver_finds_the_same_decision():
     other = solve(problem, refine=0, solver=pulp.COIN_CMD(path=_packaged_cbc(), msg=False))
     assert other.surrogate.status == "optimal"
     assert other.x.tolist() == solve(problem, refine=0).x.tolist()
+
+
+def test_another_solver_gets_whole_seconds_as_glpk_needs():
+    class WholeSeconds(pulp.COIN_CMD):
+        def actualSolve(self, *arguments, **options):
+            assert isinstance(self.timeLimit, int)
+            return super().actualSolve(*arguments, **options)
+
+    solver = WholeSeconds(path=_packaged_cbc(), msg=False, gapRel=1e-6)
+    result = solve(study_instance(40, 0.5, 0), solver=solver, time_limit=9.5)
+    assert (result.surrogate.status, solver.timeLimit) == ("core_optimal", None)
+
+
+def test_solving_on_threads_leaves_the_callers_warnings_and_blas_as_they_were():
+    count, problems = controls()[0](), [tiny_bilevel(np.random.default_rng(s)) for s in range(20)]
+    with ThreadPoolExecutor(4) as executor:
+        list(executor.map(partial(solve, method="exact"), problems))
+    assert not [rule for rule in warnings.filters if rule[:3] == ("ignore", None, Warning)]
+    assert controls()[0]() == count

@@ -1,0 +1,203 @@
+"""No false claim: on delicate numbers, when a solver fails, or when time runs out."""
+
+import os
+import signal
+import threading
+import time
+from collections import Counter
+from dataclasses import replace
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from helpers import ROOT, enumerated_optimum, random_model, tiny_bilevel
+from rationals import trial
+from scipy import optimize, sparse
+
+from lib import SolverError, from_arrays, highs, read, solve
+from lib import exact as cutting
+from lib.bounds import bounded
+from lib.certify import solve_milp
+from lib.milp import Milp
+from lib.rational import as_typed, solve_rational
+
+RIGHT_ANSWERS = {
+    "big_m_false_optimal": 1,
+    "big_m_false_infeasible": 1,
+    "big_m_supply_interdiction": 69,
+    "leader_row_broken": 0,
+    "leader_cap_broken": 0,
+    "wide_false_infeasible": -1000.03,
+    "wide_false_optimal": 109976,
+    "wide_nonoptimal_reply": -4993993,
+    "equality_solver_error_1": 18.8,
+    "equality_solver_error_2": 2,
+    "wide_costs_gives_up": -5000000.5,
+    "derived_bounds_zero": -4,
+    "mps_plain": 5,
+    "mps_names_with_spaces": 5,
+    "mps_negative_upper_bound": -9,
+    "mps_objname": -21,
+    "mps_pulp3_maximise": 8,
+    "mps_pulp4_maximise": 8,
+}
+
+
+@pytest.fixture
+def no_exact_arithmetic(monkeypatch):
+    """Small models then take the path of large ones."""
+    for module in ("certify", "follower"):
+        monkeypatch.setattr(f"lib.{module}.solve_rational", lambda *_: None)
+
+
+@pytest.mark.parametrize("name", RIGHT_ANSWERS)
+def test_files_that_invite_a_false_answer(name):
+    pytest.importorskip("highspy")
+    problem, right = read(ROOT / "tests" / "cases" / f"{name}.mps"), RIGHT_ANSWERS[name]
+    result = solve(problem, method="exact")
+    assert (result.status, result.objective) == ("optimal", pytest.approx(right, rel=1e-9))
+    model = random_model(bounded(problem), np.random.default_rng(0))
+    learned = solve(problem, model, method="gnn")
+    assert problem.sense * (learned.objective - right) >= -1e-6
+    assert learned.status == "feasible" or learned.objective == pytest.approx(right)
+
+
+def test_delicate_problems_agree_with_rational_enumeration():
+    statuses = Counter()
+    for seed in range(240):
+        for method, (status, fault) in trial(seed).items():
+            assert fault is None, (seed, method)
+            statuses[method, status] += 1
+    assert statuses["exact", "optimal"] + statuses["exact", "infeasible"] == 240
+    assert min(statuses["exact", "infeasible"], statuses["gnn", "feasible"]) > 20
+
+
+def test_floating_point_alone_claims_nothing_false(no_exact_arithmetic):
+    outcomes = [trial(seed)["exact"] for seed in range(241, 321)]
+    assert not any(fault for _, fault in outcomes)
+    assert sum(status in ("optimal", "infeasible") for status, _ in outcomes) > 70
+
+
+@pytest.mark.parametrize("big_m", [1e4, 1e7, 1e9])
+def test_a_big_m_changes_nothing_in_a_problem_too_large_for_exact_arithmetic(big_m):
+    rng, n = np.random.default_rng(0), 30
+    price, supply = rng.integers(1, 30, n), rng.integers(5, 20, n)
+
+    def supply_interdiction(m):
+        """The leader closes two sources; the follower buys 40 units, at 100 if all else fails."""
+        eye, ones = np.eye(n), np.ones((1, n))
+        matrix = np.block(
+            [
+                [ones, 0 * ones, 0],
+                [0 * ones, -ones, -1],
+                [0 * eye, eye, 0 * ones.T],
+                [m * eye, eye, 0 * ones.T],
+            ]
+        )
+        return from_arrays(
+            matrix,
+            row_upper=[2, -40, *supply, *[m] * n],
+            upper=[*[1] * n, *[np.inf] * n, 40],
+            integer=np.arange(2 * n + 1) < n,
+            objective=[*[0] * n, *price, 100],
+            follower_columns=range(n, 2 * n + 1),
+            follower_rows=range(1, len(matrix)),
+            follower_objective=[*price, 100],
+            maximise=True,
+        )
+
+    def bill(closed):
+        units = np.repeat(np.delete(price, closed), np.delete(supply, closed))
+        return np.sort(units)[:40].sum()
+
+    right = max(bill([i, j]) for i in range(n) for j in range(i))
+    result = solve(supply_interdiction(big_m), method="exact")
+    assert (result.status, result.objective) == ("optimal", pytest.approx(right))
+
+
+def test_exact_arithmetic_agrees_with_highs_on_ordinary_numbers():
+    statuses = set()
+    for seed in range(150):
+        rng, model = np.random.default_rng(seed), Milp()
+        integer = rng.random(5) < 0.5
+        upper = np.where(integer | (rng.random(5) < 0.6), 4, np.inf)
+        columns = model.add_columns(-2, upper, integer, rng.integers(-5, 6, 5))
+        matrix, high = rng.integers(-5, 6, (4, 5)), rng.integers(-8, 8, 4)
+        model.add_rows([(matrix, columns)], high - rng.choice([0, 2, np.inf, np.inf], 4), high)
+        exact, floating = solve_rational(model, 10**7, np.inf), solve_milp(model, np.inf)
+        assert (exact.status, exact.bound) == (floating.status, pytest.approx(floating.bound)), seed
+        statuses.add(exact.status)
+    assert statuses == {"optimal", "infeasible", "unbounded"}
+
+
+def test_floats_stand_for_the_numbers_typed():
+    typed = [as_typed(value)[0] for value in (0.1, 1 / 3, 0.1 + 0.2, -5999999.1996)]
+    assert typed == [Fraction(1, 10), Fraction(1, 3), Fraction(3, 10), Fraction("-5999999.1996")]
+
+
+def test_a_verdict_of_infeasible_needs_a_second_opinion(monkeypatch):
+    real = optimize.milp
+
+    def presolve_errs(**arguments):
+        wrong = optimize.OptimizeResult(status=2, x=None)
+        return wrong if arguments["options"].get("presolve", True) else real(**arguments)
+
+    monkeypatch.setattr(optimize, "milp", presolve_errs)
+    monkeypatch.setattr(highs, "_idle", [])
+    for seed in range(10):
+        problem = tiny_bilevel(np.random.default_rng(seed))
+        assert solve(problem, method="exact").objective == pytest.approx(
+            enumerated_optimum(problem)
+        )
+
+
+def test_a_late_failure_keeps_the_verified_solution(monkeypatch):
+    def crash(*_):
+        raise SolverError("HiGHS crashed")
+
+    problem = tiny_bilevel(np.random.default_rng(0), coupled=False)
+    monkeypatch.setattr(cutting, "solve_milp", crash)
+    result = solve(problem, method="exact")
+    assert (result.status, result.message) == ("feasible", "stopped early: HiGHS crashed")
+    assert problem.sense * (result.bound - enumerated_optimum(problem)) <= 0
+
+
+def market_split(rows=5):
+    """A MILP that takes HiGHS hours."""
+    model, weights = Milp(), np.random.default_rng(0).integers(0, 100, (rows, 10 * rows))
+    half = weights.sum(axis=1) // 2
+    model.add_rows([(weights, model.add_binaries(10 * rows))], half, half)
+    return model
+
+
+def test_a_highs_that_ignores_its_limit_is_killed(monkeypatch):
+    monkeypatch.setattr(highs, "HELPER", "import time; time.sleep(600)")
+    monkeypatch.setattr(highs, "_idle", [])
+    assert solve_milp(market_split(), time.perf_counter() + 0.7).status == "stopped"
+    assert not highs._idle
+
+
+def test_ctrl_c_ends_a_long_highs_solve_and_the_next_one_works():
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Timer(1.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt):
+        solve_milp(market_split(), np.inf)
+    signal.signal(signal.SIGINT, previous)
+    model = Milp()
+    columns = model.add_columns(np.zeros(2 * highs.SMALL), 1.0, cost=-1.0)
+    model.add_rows([(np.ones((1, len(columns))), columns)], high=7.5)
+    assert solve_milp(model, np.inf).bound == pytest.approx(-7.5)
+
+
+def test_deriving_bounds_counts_against_the_time_limit():
+    """|u| + |v| ≤ 1 for each of many pairs; one row over all of them makes each bound an LP."""
+    pairs = 3000
+    diamonds = sparse.kron(sparse.eye_array(pairs), [[1, 1], [1, -1], [-1, 1], [-1, -1]])
+    matrix = sparse.vstack([diamonds, np.ones((1, 2 * pairs))])
+    arrays = {"lower": -np.inf, "objective": 1, "follower_columns": [0], "follower_objective": [1]}
+    problem = from_arrays(matrix, row_upper=1, follower_rows=range(4), **arrays)
+    assert solve(problem, method="exact", time_limit=0.01).status == "unknown"
+    apart = bounded(replace(problem, leader=problem.leader[np.arange(len(problem.leader) - 1)]))
+    assert (
+        (apart.x.lower <= -1) & (apart.x.upper >= 1) & (apart.x.upper - apart.x.lower < 9)
+    ).all()
