@@ -9,21 +9,31 @@ Each trained model and each trial is kept in the folder, so a second run does on
 
 import argparse
 import os
+import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import asdict, dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from lib import cli, published, store
-from lib.errors import SolverError
-from lib.experiments import Recipe, Trial, run_once, study_instance, train_once, unreduced_counts
-from lib.mibs import mibs_binary
-from lib.parallel import ordered_map, workers
-from lib.progress_bar import progress_bar
-from lib.settings import preset_for
+from embed_solve import solve
+from gen_data import make_dataset, plan
+from lib import cli
+from lib.baselines.mibs import mibs_binary
+from lib.bilevel.state import State, gap
+from lib.core.errors import SolverError
+from lib.core.parallel import ordered_map, progress_bar, workers
+from lib.core.problem import Array, largest
+from lib.exact.table import MAX_TABLE_BYTES, lower_bound, whole_items
+from lib.files import store
+from lib.gnn.model import Model, load_model
+from lib.learning.families import preset_for
+from lib.learning.run import Run
+from lib.studies import published
+from lib.studies.trials import Recipe, Trial, study_instance, unreduced_counts
+from train import fit
 
 PRESETS = ("paper", "default")
 ALONE = {"refine": 0}
@@ -184,6 +194,72 @@ STUDIES: dict[str, Callable[[Scale], Iterator[Trial]]] = {
 }
 
 
+def train_once(folder: Path, recipe: Recipe) -> Model:
+    """The model, with its test predictions and training time in a file beside it."""
+    path, settings, seed = folder / recipe.file, recipe.settings, recipe.seed
+    if not path.exists():
+        start = time.perf_counter()
+        run = Run(make_dataset(plan(settings, seed), settings, seed), settings, seed, path)
+        run.resume()
+        predictions = {"predictions": run.examples.test_predictions(fit(run))}
+        meta = asdict(recipe) | {"seconds": time.perf_counter() - start}
+        store.save(store.beside(path, "test"), "test record", meta, predictions)
+        run.save()
+    return load_model(path)
+
+
+@cache
+def reference(n: int, share: float, index: int) -> tuple[float, bool]:
+    """The optimum, or the table's lower bound where that cannot be proved; and which it is."""
+    problem = study_instance(n, share, index)
+    items = whole_items(problem)
+    if items is not None and items.table_bytes <= MAX_TABLE_BYTES:
+        result = solve(problem, method="exact")
+        if result.status == "optimal" and result.objective is not None:
+            return result.objective, True
+    return lower_bound(problem), False
+
+
+def run_once(folder: Path, trial: Trial) -> dict[str, Array]:
+    """One entry an instance in each column; NaN where there is no such value."""
+    path = folder / trial.file
+    if not path.exists():
+        model = None if trial.recipe is None else load_model(folder / trial.recipe.file)
+        if model is not None and trial.penalty is not None:
+            model.settings = replace(model.settings, slack_penalty=trial.penalty)
+        rows = [_measure(trial, model, index) for index in range(trial.count)]
+        columns = {key: np.array([row[key] for row in rows], float) for key in rows[0]}
+        store.save(path, "trial", asdict(trial), columns)
+    with store.opened(path, "trial") as (_, columns):
+        return columns
+
+
+def _measure(trial: Trial, model: Model | None, index: int) -> dict[str, float | None]:
+    problem = study_instance(trial.n, trial.share, index)
+    optimum, proved = reference(trial.n, trial.share, index)
+    try:
+        result = solve(problem, model, **trial.options)
+    except SolverError:  # a crash is a result too: no solution
+        result = replace(State(problem).result(), seconds=np.nan)
+    unit, report = largest(problem.q), result.surrogate
+    objective, own = np.array([result.objective, result.network_objective], float)
+    solver = result.timings.get("solver", np.nan)
+    return {
+        "n": trial.n,
+        "share": trial.share,
+        "reference_proved": proved,
+        "objective": objective / unit,  # the paper divides profits by the largest
+        "gap": 100 * gap(objective, optimum),
+        "network_gap": 100 * gap(own, optimum),
+        "seconds": result.seconds,
+        "solver_seconds": solver,
+        "build_seconds": result.seconds - np.nan_to_num(solver),
+        "finished": (report or result).status.endswith("optimal"),
+        "over_prediction": (report.predicted - own) / unit if report else None,
+        **{size: getattr(report, size, None) for size in ("binaries", "rows", "variables")},
+    }
+
+
 def check_counts(folder: Path) -> list[list[Any]]:
     """Build the unreduced n = 100 model, and hold its size against the published formula."""
     rows = []
@@ -224,25 +300,32 @@ def main() -> int:
         store.check_destination(folder / f"{name}.npz", "study")
     if not mibs_binary():
         cli.say("MibS is not installed, so its rows are left out.")
-    every = [trial for plan in plans.values() for trial in plan]
+    every = [trial for trials in plans.values() for trial in trials]
     recipes = list(dict.fromkeys(trial.recipe for trial in every if trial.recipe))
 
     with workers(args.jobs) as executor:
         models = ordered_map(partial(train_once, folder), recipes, executor)
         list(progress_bar(models, "models", len(recipes)))
-        for name, plan in plans.items():
-            distinct = {trial.file: trial for trial in plan}
+        for name, trials in plans.items():
+            distinct = {trial.file: trial for trial in trials}
             runs = ordered_map(partial(run_once, folder), distinct.values(), executor)
             done = dict(zip(distinct, progress_bar(runs, name, len(distinct)), strict=True))
-            results, counts = [done[trial.file] for trial in plan], [trial.count for trial in plan]
+            results, counts = (
+                [done[trial.file] for trial in trials],
+                [trial.count for trial in trials],
+            )
             columns = {key: np.concatenate([part[key] for part in results]) for key in results[0]}
-            columns["method"] = np.repeat([trial.method for trial in plan], counts)
-            columns["model"] = np.repeat([t.recipe.file if t.recipe else "" for t in plan], counts)
+            columns["method"] = np.repeat([trial.method for trial in trials], counts)
+            columns["model"] = np.repeat(
+                [t.recipe.file if t.recipe else "" for t in trials], counts
+            )
             meta: dict[str, Any] = {"settings": vars(scale) | {"jobs": args.jobs}}
-            meta["seed"] = sorted({trial.recipe.seed for trial in plan if trial.recipe})
+            meta["seed"] = sorted({trial.recipe.seed for trial in trials if trial.recipe})
             if name == "formulation":
                 meta["counts"] = check_counts(folder)
-            store.save(folder / f"{name}.npz", "study", meta, columns)
+            if store.meta_of(path := folder / f"{name}.npz") != meta:
+                store.set_aside(path)
+            store.save(path, "study", meta, columns)
 
     print(f"Wrote {', '.join(f'{name}.npz' for name in plans)} in {folder}{os.sep}.")
     print("Next:", cli.command("analyze", *(() if folder == cli.STUDIES else (folder,))))

@@ -13,18 +13,19 @@ from pathlib import Path
 import numpy as np
 from scipy.sparse import csgraph
 
-from lib import cli, published
-from lib.batch import Batch
-from lib.errors import InputError
-from lib.experiments import study_instance, test_predictions
-from lib.fitting import error_measures
-from lib.graph import TYPES, whole_adjacency
-from lib.labelling import label, plan_generated
-from lib.model import Model, graph_of, load_model
-from lib.network import GraphNetwork
-from lib.problem import Array
-from lib.settings import PAPER
-from lib.tables import Study, Table, load_study, number, spread
+from gen_data import label_group, plan
+from lib import cli
+from lib.core.errors import InputError
+from lib.core.problem import Array
+from lib.gnn.batch import Batch
+from lib.gnn.graph import TYPES, whole_adjacency
+from lib.gnn.model import Model, graph_of, load_model
+from lib.gnn.network import GraphNetwork
+from lib.gnn.settings import PAPER
+from lib.learning.examples import error_measures
+from lib.studies import published
+from lib.studies.tables import Study, Table, load_study, number, spread
+from lib.studies.trials import study_instance, test_predictions
 
 SIMILARITY_GRAPHS = 50
 
@@ -100,11 +101,11 @@ def similarities(model: Model) -> dict[str, Array]:
     """Per type and layer, the mean cosine over distinct pairs of nodes in the test graphs."""
     settings, network = model.settings, model.network
     assert isinstance(network, GraphNetwork)
-    indices = range(2, min(settings.groups, 10 * SIMILARITY_GRAPHS), 10)  # the test split
-    jobs = plan_generated(settings, model.seed, indices)
+    jobs = plan(settings, model.seed, part=slice(2, 10 * SIMILARITY_GRAPHS, 10))  # the test split
     means: dict[str, list[list[float]]] = {t: [] for t in TYPES}
-    for job, group in zip(jobs, label(jobs, settings, model.seed, None), strict=True):
-        states = network.states(Batch([graph_of(job.problem, settings)], [group.x]))
+    for job in jobs:
+        x = label_group(settings, model.seed, job).x
+        states = network.states(Batch([graph_of(job.problem, settings)], [x]))
         for t in TYPES:
             means[t].append([mean_cosine(H[t]) for H in states])
     return {t: np.mean(values, axis=0) for t, values in means.items()}
@@ -236,7 +237,7 @@ def main() -> int:
 
     drawn = 0
     if importlib.util.find_spec("matplotlib"):
-        from lib import figures
+        from lib.studies import figures
 
         drawn = figures.draw_all(studies, folder)
     else:

@@ -9,30 +9,232 @@ With no PATH, it solves fresh instances of the kind that the model was trained o
 """
 
 import argparse
-import json
 import os
 import sys
-from dataclasses import asdict, fields, replace
+from dataclasses import replace
 from functools import partial
+from numbers import Real
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from lib import cli
-from lib.dataset import TEST, load_dataset
-from lib.errors import InputError
-from lib.instances import find_instances
-from lib.labelling import generate
-from lib.model import SHIPPED, Model, UnfitModel, load_model
-from lib.parallel import ordered_map, workers
-from lib.problem import Bilevel
-from lib.progress_bar import progress_bar
-from lib.result import Result
-from lib.solving import FORMULATIONS, METHODS, REFINE, SEARCHES, TIME_LIMIT, attempt
+from lib.baselines.heuristics import solve_greedy, solve_relaxation
+from lib.baselines.mibs import solve_mibs
+from lib.bilevel.bounds import bounded
+from lib.bilevel.interdiction import follower_of
+from lib.bilevel.leader import Domain, marginal
+from lib.bilevel.state import Report, Result, State
+from lib.core.errors import InputError, OutOfTime, SolverError, describe, expect, timed
+from lib.core.parallel import ordered_map, progress_bar, workers
+from lib.core.problem import Array, Bilevel, Oracle, Reply, Variables
+from lib.core.threads import one_blas_thread
+from lib.embed.embedding import embed_plain, embed_reduced
+from lib.embed.surrogate import Candidate, surrogate_of
+from lib.embed.tighten import Tightening
+from lib.exact.cutting import solve_exact
+from lib.files.instances import find_instances, read
+from lib.files.report import json_row, table_header, table_row
+from lib.gnn.graph import reported_unit
+from lib.gnn.model import SHIPPED, Model, UnfitModel, graph_of, load_model
+from lib.learning.dataset import TEST, load_dataset, newest_dataset
+from lib.learning.families import generate
+from lib.local.screen import local_search
+from lib.solvers.cbc import LpSolver, cbc_options, solve_pulp
+from lib.solvers.milp import Milp
 
+BASELINES = {
+    "exact": solve_exact,
+    "relaxation": solve_relaxation,
+    "greedy": solve_greedy,
+    "mibs": solve_mibs,
+}
+METHODS, SEARCHES, FORMULATIONS = ("gnn", *BASELINES), ("core", "full"), ("reduced", "plain")
+REFINE = 31  # with the repair, 32 follower solves
+TIME_LIMIT = 60.0
+CORE_SIZE = 14
+REPAIR_SHARE = 0.25  # of the time limit, kept from CBC for the repair where that is slow
+MAX_EXCLUSIONS = 100
+MAX_ERROR = 1e-5  # of the embedded network against its forward pass
 TEST_INSTANCES = 10  # of each size
-BLANK_FIELDS = [field.name for field in fields(Result) if field.name != "status"]
-ROW = "{:<{width}}  {:<10} {:>14} {:>14} {:>14} {:>8} {:>6}  {}"
+
+
+class NetworkSolve:
+    """The method on one instance. `run` lists the steps, and the rest follow in their order."""
+
+    def __init__(self, state: State, model: Model, full: bool, plain: bool, solver: Any) -> None:
+        self.state, self.problem, self.model = state, state.problem, model
+        self.full, self.plain, self.solver = full, plain, solver
+        slow = not follower_of(self.problem).quick
+        self.reserve = slow * min(REPAIR_SHARE * (state.deadline - state.start), 10.0)
+        self.deadline = state.deadline - self.reserve
+        model.check_fit(self.problem)
+        with timed(state.timings, "graph"):  # 1. the problem as a graph
+            self.graph = graph_of(self.problem, model.settings, state.last_moment)
+        with timed(state.timings, "circuit"):  # 2. the network as a function of x alone
+            self.surrogate = surrogate_of(self.problem, model, self.graph, state.last_moment)
+        self.domain = self.surrogate.first_domain()
+
+    def run(self, refine: int) -> None:
+        state, surrogate = self.state, self.surrogate
+        while state.best is None:
+            with timed(state.timings, "descent"):  # 3. an incumbent of the surrogate
+                if (start := self.domain.nearest_zero(state.last_moment)) is None:
+                    self.conclude_empty()
+                    return
+                incumbent = surrogate.descend(self.domain, start, state.last_moment - self.reserve)
+            x = self.decide(incumbent)  # 4 to 6. reduction, PuLP model and CBC
+            with timed(state.timings, "repair"):  # 7. the follower's exact reply
+                reply = state.repair(x)
+            if state.best is None and not self.rule_out(reply):
+                return
+        state.network_cost = state.cost
+        with timed(state.timings, "refinement"):  # 8. local search, on the network's scores
+            local_search(state, lambda x: surrogate.linearised(x).scores, refine)
+        if state.cost <= self.problem.least_cost:
+            state.prove(state.cost)
+
+    def decide(self, incumbent: Candidate) -> Array:
+        """The network's own decision: the MILP's optimum, or failing that the incumbent."""
+        box = self.problem.x if self.full else self.core(incumbent)
+        tightening = Tightening(self.surrogate, self.domain, incumbent, self.deadline)
+        size = 0, 0, 0
+        try:
+            with timed(self.state.timings, "embedding"):
+                milp, x, prediction, binaries = self.embed(box, tightening)
+            size = binaries, len(milp.low), int((milp.lower < milp.upper).sum())
+            best, status, error = self.optimise(milp, x, prediction, tightening.incumbent)
+        except OutOfTime:
+            best, status, error = tightening.incumbent, "time_limit", None
+        if status == "optimal" and box.free.sum() < self.problem.x.free.sum():
+            status = "core_optimal"
+        predicted = best.prediction * reported_unit(self.problem, self.model.settings, self.graph)
+        self.state.surrogate = Report(status, predicted, error, *size)
+        return best.x
+
+    def core(self, incumbent: Candidate) -> Variables:
+        """4. Fix the variables whose scores are decisive."""
+        free = marginal(self.problem, incumbent.x, incumbent.scores, CORE_SIZE)
+        lower, upper, x = incumbent.x.copy(), incumbent.x.copy(), self.problem.x
+        lower[free], upper[free] = x.lower[free], x.upper[free]
+        return Variables(lower, upper, x.integer)
+
+    def embed(self, box: Variables, tightening: Tightening) -> tuple[Milp, Array, Array, int]:
+        """5. The MILP, its columns for x and the prediction, and its number of ReLU binaries."""
+        if self.plain:  # as published: a binary for every ReLU
+            milp, x, prediction = self.surrogate.published_model(self.domain)
+            milp.lower[x], milp.upper[x] = box.lower, box.upper
+            circuit = self.model.circuit(self.problem, self.graph, self.deadline, reduce=False)
+            return milp, x, prediction, embed_plain(milp, x, prediction, circuit, box)
+        milp, x, prediction = self.surrogate.outer_model(self.domain)
+        ranges = tightening.run(box)  # most ReLUs never switch among the good decisions
+        binaries = embed_reduced(milp, x, prediction, ranges, self.surrogate.minimised)
+        return milp, x, prediction, binaries
+
+    def optimise(
+        self, milp: Milp, x: Array, prediction: Array, incumbent: Candidate
+    ) -> tuple[Candidate, str, float | None]:
+        """6. CBC's decision on the PuLP model, its status, and its error against a forward pass.
+
+        CBC can call a wrong answer optimal, so one that fails a check is tried with other options.
+        """
+        surrogate, timings = self.surrogate, self.state.timings
+        for options in cbc_options(milp):
+            outcome = solve_pulp(milp, self.deadline, timings, options, self.solver)
+            values, found = outcome.values, None
+            decision = (
+                None if values is None else self.domain.settled(values[x], self.state.last_moment)
+            )
+            if values is not None and decision is not None:
+                found = surrogate.linearised(decision)
+                if not surrogate.minimised:
+                    found = replace(found, value=float(milp.cost @ values))
+            if outcome.status == "stopped":
+                return min(incumbent, found or incumbent, key=lambda c: c.value), "time_limit", None
+            if values is None or found is None:
+                continue
+            with timed(timings, "check"):
+                forward = float(self.model.predict(self.graph, found.x[None])[0])
+            error = abs(values[prediction].item() - forward) / max(1.0, abs(forward))
+            tolerance = MAX_ERROR * max(surrogate.weight, abs(incumbent.value))
+            if error < MAX_ERROR and found.value <= incumbent.value + tolerance:
+                return found, "optimal", error
+        return incumbent, "unverified", None
+
+    def rule_out(self, reply: Reply | None) -> bool:
+        """After a repair that gave no solution, narrow the domain; False if that cannot help."""
+        if reply is None and not self.domain.with_follower:
+            self.domain = Domain(self.problem, with_follower=True)
+        elif reply and self.domain.with_follower and self.domain.exclusions < MAX_EXCLUSIONS:
+            self.domain.exclude(reply, self.state.last_moment)
+        else:
+            return False
+        return True
+
+    def conclude_empty(self) -> None:
+        """With a continuous linking variable, an exclusion also removes nearby decisions."""
+        if not self.domain.exclusions or self.problem.x.integer[self.problem.linking].all():
+            self.state.prove(np.inf)
+
+
+@one_blas_thread()
+def solve(
+    problem: Bilevel,
+    model: Model | None = None,
+    *,
+    method: str = "gnn",
+    search: str | None = None,
+    formulation: str = "reduced",
+    refine: int = REFINE,
+    time_limit: float = TIME_LIMIT,
+    solver: Any = None,
+    oracle: Oracle | None = None,
+) -> Result:
+    """Solve one problem, and verify the answer outside the solver.
+
+    `model` defaults to the shipped one. `search` defaults to "core", and to "full" for the plain
+    formulation. `solver` is a PuLP solver to use on the embedded network in place of CBC.
+    `oracle(problem, x)` returns the follower's optimal y, or None if it has none.
+    """
+    search = search or ("full" if formulation == "plain" else "core")
+    for value, choices in ((method, METHODS), (search, SEARCHES), (formulation, FORMULATIONS)):
+        if value not in choices:
+            raise InputError(f"{value!r} is not one of {', '.join(choices)}")
+    expect("the problem", problem, Bilevel)
+    expect("time_limit", time_limit, Real)
+    if solver is not None:
+        expect("solver", solver, LpSolver)
+    if refine < 0 or not time_limit > 0:
+        raise InputError("refine must not be negative, and time_limit must be positive")
+    if method == "gnn" and model is None:
+        model = load_model()
+    if model is not None:
+        expect("the model", model, Model)
+    state = State(replace(problem, oracle=oracle) if oracle else problem, time_limit)
+    try:
+        state.problem = bounded(state.problem, state.last_moment)
+        if method == "gnn" and model is not None:
+            NetworkSolve(state, model, search == "full", formulation == "plain", solver).run(refine)
+        else:
+            BASELINES[method](state)
+    except OutOfTime:
+        pass
+    except (SolverError, OSError, MemoryError) as error:
+        if state.best is None:
+            raise
+        state.message = f"stopped early: {describe(error)}"
+    return state.result()  # 9. the check
+
+
+def attempt(
+    source: str | Bilevel, aux: str | None, model: Model | None, options: dict[str, Any]
+) -> Result | Exception:
+    """Solve a file or a problem, and return a failure as a value so that a batch goes on."""
+    try:
+        return solve(read(source, aux) if isinstance(source, str) else source, model, **options)
+    except (InputError, SolverError, OSError, MemoryError) as error:
+        return error
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -58,12 +260,7 @@ def parse_arguments() -> argparse.Namespace:
         metavar="SECONDS",
         help=f"per instance, all steps included (default: {TIME_LIMIT:g})",
     )
-    add(
-        "--lambda",
-        dest="penalty",
-        type=cli.positive,
-        help="the slack's penalty (paper preset: 0.1)",
-    )
+    add("--lambda", dest="penalty", type=cli.positive, help="the slack's penalty (paper: 0.1)")
     add("--json", action="store_true", help="print one JSON object an instance")
     parser.add_jobs()
     return parser.parse_intermixed_args()
@@ -79,28 +276,20 @@ def test_instances(model: Model) -> dict[str, str | Bilevel]:
             for n in settings.sizes
             for i in range(TEST_INSTANCES)
         }
-    if not cli.DATA.exists():
+    if not (paths := newest_dataset(cli.DATA)):
         raise InputError("this model learned from files, so name the instances to solve")
-    data = load_dataset([cli.DATA])
+    data = load_dataset(paths)
     held_out = sorted({group.instance for group in data.groups if group.split == TEST})
     return {f"{cli.DATA}[{i}]": data.problems[i] for i in held_out}
 
 
 def explain(name: str, error: Exception, aux: str | None) -> str:
-    message = str(error) if str(error).startswith(f"{name}: ") else f"{name}: {error}"
+    message = str(error) if str(error).startswith(f"{name}: ") else f"{name}: {describe(error)}"
     if isinstance(error, UnfitModel):
         path = os.path.join(".", name) if name.startswith("-") else name
         label = cli.command("gen_data", "--instances", path, *(("--aux", aux) if aux else ()))
         message += f"; use --method exact, or train one: {label} && {cli.command('train')}"
     return message
-
-
-def table_row(name: str, result: Result, width: int) -> str:
-    values = (result.objective, result.network_objective, result.bound)
-    numbers = ["-" if value is None else f"{value:.10g}" for value in values]
-    surrogate = "-" if result.surrogate is None else result.surrogate.status
-    cells = result.status, *numbers, f"{result.seconds:.3f}", result.follower_solves, surrogate
-    return ROW.format(name, *cells, width=width)
 
 
 def main() -> int:
@@ -110,6 +299,8 @@ def main() -> int:
         path = args.model or (cli.MODEL if cli.MODEL.exists() else SHIPPED)
         model = load_model(path)
         cli.say("Using the shipped model." if path == SHIPPED else f"Using the model {path}.")
+        if not len(model.history):
+            cli.say("warning: this model is untrained, as --epochs 0 wrote it")
         if args.penalty is not None:
             model.settings = replace(model.settings, slack_penalty=args.penalty)
     names = find_instances(args.paths)
@@ -122,27 +313,20 @@ def main() -> int:
     work = partial(attempt, aux=args.aux, model=model, options={k: getattr(args, k) for k in keys})
     width = max(map(len, ["instance", *names]))
     if not args.json:
-        titles = "status", "objective", "network alone", "bound", "seconds", "solves", "surrogate"
-        print(ROW.format("instance", *titles, width=width))
+        print(table_header(width))
     failures: list[Exception] = []
     with workers(min(args.jobs, len(names))) as executor:
         results = zip(names, ordered_map(work, sources, executor), strict=True)
-        if (
-            sys.stderr.isatty() and not sys.stdout.isatty()
-        ):  # otherwise the results themselves show progress
+        if sys.stderr.isatty() and not sys.stdout.isatty():  # else the results show progress
             results = progress_bar(results, "solving", len(names))
         for name, result in results:
             if isinstance(result, Exception):
                 failures.append(result)
-                message = explain(name, result, args.aux)
-                cli.say(f"error: {message}")
-                record = {"status": "error", "message": message} | dict.fromkeys(BLANK_FIELDS)
-                line = f"{name:<{width}}  error"
-            else:
-                record, line = asdict(result), table_row(name, result, width)
-            if args.json:
-                line = json.dumps({"instance": name} | record, default=np.ndarray.tolist)
-            print(line)
+                cli.say(f"error: {(shown := explain(name, result, args.aux))}")
+            elif result.message:
+                cli.say(f"warning: {name}: {result.message}")
+            row = shown if isinstance(result, Exception) else result
+            print(json_row(name, row) if args.json else table_row(name, row, width))
 
     if failures:
         return 2 if all(isinstance(error, InputError) for error in failures) else 1

@@ -6,30 +6,125 @@
     python gen_data.py --instances my_problems/          your own .ki or MPS + AUX files
     python gen_data.py --shard $SLURM_ARRAY_TASK_ID/16   one part of a job array
 
-An interrupted run goes on from where it stopped when the same command is given again.
+Labels that an earlier or interrupted run has made are used again.
 """
 
 import argparse
 import re
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from lib import cli, store
-from lib.bounds import bounded
-from lib.dataset import Dataset
-from lib.errors import InputError
-from lib.families import FAMILIES
-from lib.graph import check_coupling
-from lib.instances import blaming, find_instances, read
-from lib.labelling import label, plan_generated, plan_given
-from lib.parallel import workers
-from lib.problem import Bilevel
-from lib.settings import PRESETS, preset_for
+from lib import cli
+from lib.bilevel.bounds import bounded
+from lib.bilevel.interdiction import follower_of
+from lib.bilevel.leader import Domain
+from lib.bilevel.state import State
+from lib.core.errors import InputError, OutOfTime, SolverError
+from lib.core.parallel import ordered_map, progress_bar, workers
+from lib.core.problem import Bilevel
+from lib.files import store
+from lib.files.instances import blaming, find_instances, read
+from lib.gnn.graph import check_coupling
+from lib.gnn.model import Model
+from lib.gnn.settings import PRESETS, Settings
+from lib.learning.dataset import TEST, TRAIN, VALIDATION, Dataset, Group, Job, load_dataset
+from lib.learning.families import FAMILIES, generate, preset_for
+from lib.learning.ledger import Ledger
+from lib.learning.sampling import sample_scores
 
 MAX_GROUPS = 1_000_000
 MAX_GENERATED_VARIABLES = 20_000_000  # leader variables, summed over one run's instances
+SPLIT_PATTERN = [TRAIN, VALIDATION, TEST] + [TRAIN] * 7
+
+
+def make_dataset(
+    jobs: list[Job],
+    settings: Settings,
+    seed: int,
+    executor: Executor | None = None,
+    ledger: Ledger | None = None,
+) -> Dataset:
+    """The whole stage is make_dataset(plan(...))."""
+    groups = label(
+        ledger or Ledger(jobs, settings, seed), partial(label_group, settings, seed), executor
+    )
+    return Dataset(settings, seed, {job.instance: job.problem for job in jobs}, groups)
+
+
+def plan(
+    settings: Settings, seed: int, given: Sequence[Bilevel] = (), part: slice = slice(None)
+) -> list[Job]:
+    """Step 1, instances and split: each group gets an instance, and is split 80/10/10."""
+    jobs, by_size = [], sorted(range(len(given)), key=lambda i: len(given[i].x))
+    for index in range(settings.groups)[part]:
+        if given:  # they take turns; under ten, none can be spared, so their groups are split
+            turn, rank = divmod(index, len(given))
+            instance, place = by_size[rank], rank if len(given) >= 10 else turn
+            problem = given[instance]
+        else:  # a fresh instance; the sizes take turns
+            instance, (place, size) = index, divmod(index, len(settings.sizes))
+            problem = generate(
+                settings, settings.sizes[size], np.random.default_rng([seed, 0, index])
+            )
+        jobs.append(Job(index, instance, SPLIT_PATTERN[place % 10], problem))
+    return jobs
+
+
+def label_group(
+    settings: Settings, seed: int, job: Job, round_: int = 0, model: Model | None = None
+) -> Group:
+    """Steps 2 and 3, decisions and exact labels. With a `model`, sample near its own choice."""
+    problem, rng = job.problem, np.random.default_rng([seed, 1 + round_, job.index])
+    state, group = State(problem), Group.unlabelled(job, round_, settings.decisions)
+    # The follower's rows make the choice slower, so they are added only where it has no reply.
+    domains = [Domain(problem, False), Domain(problem, True)][problem.coupled :]
+    with suppress(OutOfTime, SolverError):  # one label that fails ends its group, not the run
+        state.allow(settings.label_seconds)
+        for i, scores in enumerate(sample_scores(problem, settings, model, rng, state.deadline)):
+            state.allow(settings.label_seconds)
+            for domain in domains:
+                x = domain.greedy(scores, state.deadline)  # the leader's choice on noisy scores
+                reply = None if x is None else state.repair(x)  # the follower's exact optimum
+                if reply is not None:
+                    group.x[i], group.follower_value[i] = reply.x, reply.value
+                    group.leader_value[i] = problem.g @ reply.y if reply.cost < np.inf else np.nan
+                    break
+    return group
+
+
+def label(ledger: Ledger, work: Callable[[Job], Group], executor: Executor | None) -> list[Group]:
+    """Do the jobs that the ledger lacks. The result is the same on any executor."""
+    jobs = [job for job in ledger.jobs if not ledger.has(job)]
+    chunk = 25 if follower_of(ledger.jobs[0].problem).quick else 1
+    firsts = {job.instance: job for job in reversed(jobs)}
+
+    def results() -> Iterator[tuple[Job, Group]]:
+        """An instance whose first group gets no label at all is not tried again."""
+        trials = [job for job in jobs if job is firsts[job.instance]]
+        yield from zip(trials, ordered_map(work, trials, executor, chunk), strict=True)
+        hopeless = {i for i, job in firsts.items() if np.isnan(ledger[job].follower_value).all()}
+        rest = [job for job in jobs if job is not firsts[job.instance]]
+        done = ordered_map(
+            work, [job for job in rest if job.instance not in hopeless], executor, chunk
+        )
+        for job in rest:
+            blank = replace(ledger[firsts[job.instance]], index=job.index)
+            yield job, blank if job.instance in hopeless else next(done)
+
+    try:
+        total = len(ledger.jobs)
+        for job, group in progress_bar(results(), "labelling", total, total - len(jobs)):
+            ledger[job] = group
+    except BaseException:
+        ledger.save()
+        raise
+    return [ledger[job] for job in ledger.jobs]
 
 
 def shard(text: str) -> tuple[int, int]:
@@ -49,6 +144,12 @@ def parse_arguments() -> argparse.Namespace:
     add("--instances", nargs="+", metavar="PATH", help="learn from these files or folders")
     add("--aux", metavar="FILE", help="the AUX file, where it does not share the MPS file's stem")
     add("--groups", type=cli.whole(1, MAX_GROUPS), help="groups of decisions to label, in all")
+    add(
+        "--time-limit",
+        type=cli.positive,
+        metavar="SECONDS",
+        help=f"a label (default: {Settings.label_seconds:g})",
+    )
     add("--out", type=Path, metavar="FILE", help=f"default: {cli.DATA}")
     add("--shard", type=shard, default=(0, 1), metavar="I/N", help="do every N-th group only")
     parser.add_seed()
@@ -86,29 +187,38 @@ def main() -> int:
     if paths and not problems:
         return 2
     settings = replace(settings, groups=args.groups or max(settings.groups, len(problems)))
-    indices = range(part, settings.groups, parts)
-    if not indices:
+    settings = replace(settings, label_seconds=args.time_limit or settings.label_seconds)
+    if not (count := len(range(part, settings.groups, parts))):
         raise InputError(f"there are only {settings.groups} groups for {parts} shards")
-    if problems:
-        jobs = plan_given(problems, indices)
-    else:
-        variables = np.mean([float(n) ** (1 + (family == "assignment")) for n in settings.sizes])
-        if variables * len(indices) > MAX_GENERATED_VARIABLES:
+    if not problems:
+        variables = np.mean([float(n) ** FAMILIES[family].power for n in settings.sizes])
+        if variables * count > MAX_GENERATED_VARIABLES:
             raise InputError(
                 f"over {MAX_GENERATED_VARIABLES:,} leader variables in all; "
                 "lower --sizes or --groups, or use --shard"
             )
-        jobs = plan_generated(settings, args.seed, indices)
 
-    progress_file = store.beside(out, "labelling")
+    jobs = plan(settings, args.seed, problems, slice(part, None, parts))
+    ledger, replaceable = Ledger(jobs, settings, args.seed, out=out), False
+    with suppress(InputError):  # there is no earlier dataset, or this release cannot read it
+        replaceable = ledger.adopt(load_dataset([out]))
+    if known := sum(map(ledger.has, jobs)):
+        cli.say(f"Using {known:,} groups that were labelled earlier.")
     with workers(args.jobs) as executor:
-        groups = label(jobs, settings, args.seed, executor, progress_file)
-    data = Dataset(settings, args.seed, {job.instance: job.problem for job in jobs}, groups)
+        data = make_dataset(jobs, settings, args.seed, executor, ledger)
+    missing = sum(int(np.isnan(group.follower_value).sum()) for group in data.groups)
+    labels = count * settings.decisions - missing
+    advice = f"no optimal reply was found within {settings.label_seconds:g} s (see --time-limit)"
+    if not labels:
+        raise InputError(f"no decision has a label: {advice}")
+    if not replaceable:
+        store.set_aside(out)
     data.save(out)
-    progress_file.unlink(missing_ok=True)
+    ledger.close()
 
-    labels = sum(int(np.isfinite(group.follower_value).sum()) for group in groups)
-    print(f"Wrote {out}: {labels:,} labelled decisions in {len(groups):,} groups.")
+    if missing:
+        cli.say(f"{missing:,} decisions have no label: {advice}.")
+    print(f"Wrote {out}: {labels:,} labelled decisions in {count:,} groups.")
     if parts > 1:
         print(f"Next, once all {parts} shards are done: {cli.command('train', '--data')} SHARD ...")
     else:

@@ -6,11 +6,12 @@ import numpy as np
 import torch
 from torch_geometric.nn import GraphConv, HeteroConv, global_mean_pool
 
-from lib.dataset import TRAIN, Dataset
-from lib.fitting import Training
-from lib.graph import RELATIONS, TYPES
-from lib.labelling import label, plan_generated
-from lib.settings import PAPER
+from gen_data import make_dataset, plan
+from lib.gnn.graph import RELATIONS, TYPES
+from lib.gnn.settings import PAPER
+from lib.learning.dataset import TRAIN
+from lib.learning.run import Run
+from train import run_epoch
 
 EPOCHS = 4  # in turns; the fastest of each counts
 
@@ -70,10 +71,8 @@ def as_tensors(batch):
 def epoch_seconds(executor=None):
     """(ours, PyG's), after checking that both networks predict the same."""
     torch.set_num_threads(1)
-    jobs = plan_generated(PAPER, 0, range(PAPER.groups))
-    problems = {job.instance: job.problem for job in jobs}
-    training = Training(Dataset(PAPER, 0, problems, label(jobs, PAPER, 0, executor)), PAPER, 0)
-    batches, peer = training.batches(TRAIN), Peer(training.network.W, PAPER)
+    training = Run(make_dataset(plan(PAPER, 0), PAPER, 0, executor), PAPER, 0)
+    batches, peer = training.examples.batches(TRAIN), Peer(training.network.W, PAPER)
     tensors = [(as_tensors(batch), torch.tensor(labels).float()) for batch, labels in batches]
     ours = training.network.forward(batches[0][0])[0]
     np.testing.assert_allclose(peer(*tensors[0][0]).detach().numpy(), ours, atol=1e-4)
@@ -91,6 +90,6 @@ def epoch_seconds(executor=None):
         return time.perf_counter() - start
 
     turns = [
-        (seconds(lambda: training.run_epoch(batches)), seconds(peer_epoch)) for _ in range(EPOCHS)
+        (seconds(lambda: run_epoch(training, batches)), seconds(peer_epoch)) for _ in range(EPOCHS)
     ]
     return np.min(turns, axis=0)

@@ -6,14 +6,12 @@ INSTANCES holds the public folders tang, knapsack, general, multiknapsack and cr
 with its reference.csv. Solves run one at a time; leave the machine otherwise idle.
 """
 
-import os
-
-os.environ["OPENBLAS_NUM_THREADS"] = "1"
-
 import argparse
 import csv
 import importlib.util
 import json
+import os
+import shutil
 import subprocess
 import sys
 import time
@@ -22,15 +20,15 @@ from pathlib import Path
 import numpy as np
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
-
-from ablate import Scale, set_network
+from ablate import Scale, set_network, train_once
 from lib import SolverError, cli, load_model, read, solve
-from lib.exact_knapsack import lower_bound
-from lib.experiments import study_instance, train_once
-from lib.families import assignment
-from lib.mibs import mibs_binary
-from lib.result import gap
-from lib.tables import Table, number
+from lib.baselines.mibs import mibs_binary
+from lib.bilevel.state import gap
+from lib.core.threads import one_blas_thread
+from lib.exact.table import lower_bound
+from lib.learning.families import assignment
+from lib.studies.tables import Table, number
+from lib.studies.trials import study_instance
 
 ROOT = Path(__file__).resolve().parent.parent
 WORK = Path("artifacts", "benchmark").resolve()
@@ -85,9 +83,8 @@ def stage(folder, name, *arguments):
     """Run a stage as users do; return its output, its seconds and its peak memory in MB."""
     folder.mkdir(parents=True, exist_ok=True)
     command = [sys.executable, ROOT / f"{name}.py", *map(str, arguments)]
-    environment = {key: value for key, value in os.environ.items() if key != "OPENBLAS_NUM_THREADS"}
     start = time.perf_counter()
-    with subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.PIPE) as process:
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE) as process:
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
     if status:
@@ -182,6 +179,7 @@ def scale(_):
 def trained(name, *flags):
     """Run the first two stages; return the model, its untrained twin and the minutes."""
     folder = WORK / name
+    shutil.rmtree(folder, ignore_errors=True)  # or the stages would reuse what they find
     seconds = stage(folder, "gen_data", *flags)[1] + stage(folder, "train")[1]
     stage(folder, "train", "--epochs", 0, "--out", "untrained.npz")
     models = (load_model(folder / file) for file in ("artifacts/model.npz", "untrained.npz"))
@@ -279,5 +277,6 @@ if __name__ == "__main__":
     )
     arguments = parser.parse_args()
     cli.reserve_stdout()
-    for name in arguments.parts:
-        PARTS[name](arguments.instances.resolve())
+    with one_blas_thread():  # as every command does
+        for name in arguments.parts:
+            PARTS[name](arguments.instances.resolve())

@@ -26,5 +26,5 @@ with ThreadPoolExecutor(2) as executor:
     model = graph4bilo.train(problems, oracle=best_matching, groups=40, executor=executor)
 
 problem = matching_problem(5, seed=100)
-print("learned", graph4bilo.solve(problem, model).objective)
-print("optimal", graph4bilo.solve(problem, method="exact").objective)
+print("learned", int(graph4bilo.solve(problem, model, oracle=best_matching).objective))
+print("optimal", int(graph4bilo.solve(problem, method="exact", oracle=best_matching).objective))

@@ -1,28 +1,18 @@
 """Graph4BiLO: learned bilevel optimisation. Installed, this package is `graph4bilo`."""
 
-from .api import add_network, train
-from .build import from_arrays, from_interdiction, from_pulp
-from .errors import InputError, SolverError
-from .instances import read
-from .model import Model, load_model
-from .problem import Bilevel
-from .result import Result
-from .solving import solve
-from .writing import write
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-__all__ = [
-    "Bilevel",
-    "InputError",
-    "Model",
-    "Result",
-    "SolverError",
-    "add_network",
-    "from_arrays",
-    "from_interdiction",
-    "from_pulp",
-    "load_model",
-    "read",
-    "solve",
-    "train",
-    "write",
-]
+if TYPE_CHECKING:
+    from .api import *  # noqa: F403
+
+
+def __getattr__(name: str) -> Any:
+    """Load the API on first use: it draws on the stage scripts, which draw on this package."""
+    if name == "__all__" or name not in ("api", "cli") and not name.startswith("_"):
+        return getattr(import_module(".api", __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__getattr__("__all__"))

@@ -3,7 +3,6 @@
 import argparse
 import importlib
 import os
-import pkgutil
 import shlex
 import signal
 import sys
@@ -13,9 +12,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from .errors import InputError, SolverError, describe
-from .parallel import all_cores
-from .threads import one_blas_thread
+from .core.errors import InputError, SolverError, describe
+from .core.parallel import all_cores
+from .core.threads import one_blas_thread
 
 STAGES = ("gen_data", "train", "embed_solve", "ablate", "analyze")
 ARTIFACTS = Path("artifacts")
@@ -96,16 +95,11 @@ def run(main: Callable[[], int]) -> NoReturn:
 
 
 def dispatch() -> NoReturn:
-    """`graph4bilo STAGE ...` runs the stage's script, which the wheel carries unchanged."""
+    """`graph4bilo STAGE ...` runs the stage's script, which the wheel carries."""
     stage = sys.argv.pop(1) if len(sys.argv) > 1 else ""
     if stage not in STAGES:
         asked = stage in ("-h", "--help")
         usage = f"usage: graph4bilo {{{','.join(STAGES)}}} [--help]"
         print(usage, file=sys.stdout if asked else sys.stderr)
         sys.exit(0 if asked else 2)
-    # The scripts import `lib`, which is this package's name in a checkout.
-    package = sys.modules["lib"] = sys.modules[__package__]
-    for _, name, _ in pkgutil.iter_modules(package.__path__):
-        if name != "figures":  # it needs an optional extra
-            sys.modules[f"lib.{name}"] = importlib.import_module(f".{name}", __package__)
     run(importlib.import_module(f".stages.{stage}", __package__).main)

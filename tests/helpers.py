@@ -10,9 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from lib import from_arrays, from_interdiction
-from lib.model import Model, graph_of, new_network
-from lib.settings import PRESETS
-from lib.structure import traits
+from lib.gnn.model import Model, graph_of, new_network, traits
+from lib.gnn.settings import PRESETS
 
 ROOT = Path(__file__).resolve().parent.parent
 INSTANCES = ROOT / "examples" / "instances"

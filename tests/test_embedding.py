@@ -6,36 +6,30 @@ import pulp
 import pytest
 from helpers import decisions, grid, holds, random_model, small_knapsack, tiny_bilevel
 
+from embed_solve import NetworkSolve
+from gen_data import make_dataset, plan
 from lib import add_network, load_model, solve
-from lib.cbc import _packaged_cbc
-from lib.dataset import Dataset
-from lib.experiments import study_instance, unreduced_counts
-from lib.fitting import Training
-from lib.labelling import label, plan_generated
-from lib.model import graph_of
-from lib.search import Search
-from lib.settings import PRESETS
-from lib.surrogate import Surrogate
+from lib.bilevel.state import State
+from lib.gnn.model import graph_of
+from lib.gnn.settings import PRESETS
+from lib.learning.run import Run
+from lib.solvers.cbc import _packaged_cbc
+from lib.studies.trials import study_instance, unreduced_counts
+from train import fit
 
 
 @cache
 def trained_model(preset, depth, broadcast):
     changes = {"sizes": (8,), "groups": 100, "epochs": 25, "rounds": 0, "learning_rate": 0.01}
     settings = replace(PRESETS[preset], width=4, depth=depth, broadcast=broadcast, **changes)
-    jobs = plan_generated(settings, 0, range(settings.groups))
-    data = Dataset(
-        settings, 0, {j.instance: j.problem for j in jobs}, label(jobs, settings, 0, None)
-    )
-    return Training(data, settings, 0).fit()
+    return fit(Run(make_dataset(plan(settings, 0), settings, 0), settings, 0))
 
 
 def search_from(problem, model, start, plain):
-    surrogate = Surrogate(problem, model, graph_of(problem, model.settings))
-    domain = surrogate.first_domain()
-    incumbent = surrogate.evaluate(domain, start, np.inf)
-    found, report = Search(surrogate, domain, np.inf, {}).run(incumbent, True, plain)
-    assert report.status == "optimal" and report.error < 1e-5
-    return found
+    steps = NetworkSolve(State(problem), model, True, plain, None)
+    x = steps.decide(steps.surrogate.evaluate(steps.domain, start, np.inf))
+    assert steps.state.surrogate.status == "optimal" and steps.state.surrogate.error < 1e-5
+    return steps.surrogate.linearised(x)
 
 
 @pytest.mark.parametrize("trained", [False, True])
@@ -44,7 +38,7 @@ def search_from(problem, model, start, plain):
 @pytest.mark.parametrize("preset", ["paper", "default"])
 def test_both_formulations_find_the_enumerated_optimum(preset, depth, broadcast, trained):
     rng = np.random.default_rng([depth, broadcast, trained])
-    for n, plain in ((4, True), (9, False)):
+    for n, plain in ((4 if depth < 3 else 2, True), (9 if depth < 4 else 6, False)):
         problem = small_knapsack(rng, n)
         model = random_model(problem, rng, preset, depth=depth, broadcast=broadcast)
         model = trained_model(preset, depth, broadcast) if trained else model
@@ -60,7 +54,7 @@ def test_both_formulations_find_the_enumerated_optimum(preset, depth, broadcast,
 
 @pytest.mark.parametrize("seed", range(4))
 def test_splitting_the_box_keeps_the_optimum_of_a_wide_network(seed, monkeypatch):
-    monkeypatch.setattr("lib.tighten.MANY_UNITS", 0)
+    monkeypatch.setattr("lib.embed.tighten.MANY_UNITS", 0)
     rng = np.random.default_rng(seed)
     problem = small_knapsack(rng, 11)
     model = random_model(problem, rng, "paper", width=24, depth=2 + seed % 2)

@@ -4,8 +4,8 @@ from helpers import decisions, enumerated_optimum, small_knapsack, tiny_bilevel
 from scipy import optimize
 
 from lib import InputError, from_arrays, from_interdiction, solve
-from lib.exact_knapsack import lower_bound
-from lib.families import multiknapsack
+from lib.exact.table import lower_bound
+from lib.learning.families import multiknapsack
 
 
 def moore_bard(integer=True):
@@ -46,7 +46,7 @@ def test_random_problems_agree_with_enumeration():
 
 @pytest.mark.parametrize("table_limit", [10**9, 0])
 def test_knapsacks_agree_with_enumeration_with_and_without_the_table(table_limit, monkeypatch):
-    monkeypatch.setattr("lib.exact.MAX_TABLE_BYTES", table_limit)
+    monkeypatch.setattr("lib.exact.cutting.MAX_TABLE_BYTES", table_limit)
     rng = np.random.default_rng(1)
     for _ in range(25):
         problem = small_knapsack(rng, 6)

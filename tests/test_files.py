@@ -8,10 +8,10 @@ import pytest
 from helpers import INSTANCES, enumerated_optimum, small_knapsack, tiny_bilevel
 
 from lib import InputError, from_arrays, from_pulp, load_model, read, solve, write
-from lib.dataset import fingerprint
-from lib.instances import find_instances
-from lib.model import SHIPPED
-from lib.structure import interdiction
+from lib.bilevel.interdiction import Knapsack, follower_of
+from lib.files.instances import find_instances
+from lib.gnn.model import SHIPPED
+from lib.learning.dataset import fingerprint
 
 needs_mps = pytest.mark.skipif(not importlib.util.find_spec("highspy"), reason="no `mps` extra")
 KI = "3\n5\n1\n2 3 4\n1 1 1\n3 4 5.5\n"
@@ -78,7 +78,7 @@ def test_every_spelling_of_a_maximum(tmp_path, sense):
 @needs_mps
 def test_a_knapsack_in_shorthand_gets_the_same_oracle_model_and_answer():
     short, plain = read(INSTANCES / "knapsack_shorthand.mps"), read(INSTANCES / "knapsack.ki")
-    assert interdiction(short).weight is not None
+    assert isinstance(follower_of(short), Knapsack)
     assert solve(short, refine=0).x.tolist() == solve(plain, refine=0).x.tolist()
 
 

@@ -1,12 +1,16 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
-from helpers import enumerated_cost, grid, tiny_bilevel
+from helpers import enumerated_cost, grid, holds, small_knapsack, tiny_bilevel
 from scipy import optimize
 
-from lib.families import assignment, multiknapsack
-from lib.follower import repair
-from lib.knapsack import solve_knapsack
-from lib.packing import solve_packing
+from lib.bilevel.follower import high_point
+from lib.bilevel.interdiction import follower_of
+from lib.learning.families import assignment, multiknapsack
+from lib.solvers.knapsack import solve_knapsack
+from lib.solvers.packing import solve_packing
+from lib.solvers.rational import solve_rational
 
 SUBSETS = (np.arange(2**12)[:, None] >> np.arange(12)) & 1
 
@@ -46,9 +50,9 @@ def test_packing_with_several_rows_matches_enumeration(whole):
 
 def test_highs_takes_over_where_the_list_of_packings_grows_too_long(monkeypatch):
     problem, x = multiknapsack(20, np.random.default_rng(6)), np.zeros(20)
-    listed = repair(problem, x).value
-    monkeypatch.setattr("lib.packing.MAX_ENTRIES", 0)
-    assert repair(problem, x).value == listed
+    listed = follower_of(problem).reply(x).value
+    monkeypatch.setattr("lib.solvers.packing.MAX_ENTRIES", 0)
+    assert follower_of(problem).reply(x).value == listed
 
 
 def test_large_correlated_knapsack_matches_a_dense_table():
@@ -71,7 +75,7 @@ def test_repair_breaks_ties_the_leaders_way():
         problem = tiny_bilevel(rng)
         if problem.linking.all():
             for x in grid(problem.x)[:6]:
-                reply = repair(problem, x)
+                reply = follower_of(problem).reply(x)
                 cost = np.inf if reply is None else reply.cost
                 assert cost == pytest.approx(enumerated_cost(problem, x))
 
@@ -80,4 +84,25 @@ def test_assignment_follower_is_a_maximum_matching():
     problem = assignment(5, np.random.default_rng(4))
     x = 1.0 * (np.arange(25) % 3 == 0)
     profit = (problem.q * (1 - x)).reshape(5, 5)
-    assert repair(problem, x).value == profit[optimize.linear_sum_assignment(-profit)].sum()
+    assert (
+        follower_of(problem).reply(x).value == profit[optimize.linear_sum_assignment(-profit)].sum()
+    )
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_cut_keeps_every_optimal_reply_and_binds_at_its_own_decision(seed):
+    rng = np.random.default_rng([8, seed])
+    problem = tiny_bilevel(rng) if seed % 3 else small_knapsack(rng, 4)
+    problem = replace(problem, leader=problem.leader[np.zeros(0, int)])
+    ys = grid(problem.y)
+    feasible = {tuple(x): ys[holds(problem.follower, x, ys)] for x in grid(problem.x)}
+    phi = {x: (replies @ problem.q).max() for x, replies in feasible.items() if len(replies)}
+    for own in list(phi)[::5][:2]:
+        model, x, y = high_point(problem)
+        follower = follower_of(problem)
+        follower.add_cut(model, x, y, follower.reply(np.array(own)), np.inf)
+        model.cost[y] = problem.q
+        for decision, value in phi.items():
+            model.fix(x, decision)
+            least = solve_rational(model, 10**7, np.inf).bound
+            assert least == pytest.approx(value) if decision == own else least <= value + 1e-9

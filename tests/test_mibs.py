@@ -4,8 +4,8 @@ import pytest
 from helpers import INSTANCES, ROOT, fake_program
 
 from lib import InputError, SolverError, from_arrays, read, solve
-from lib.experiments import study_instance
-from lib.mibs import mibs_binary
+from lib.baselines.mibs import mibs_binary
+from lib.studies.trials import study_instance
 
 LOGS = ROOT / "tests" / "mibs_logs"
 

@@ -5,11 +5,11 @@ import pytest
 from helpers import random_model, small_knapsack, tiny_bilevel
 
 from lib import from_interdiction
-from lib.batch import Batch
-from lib.graph import RELATIONS, TYPES
-from lib.model import graph_of
-from lib.optimiser import AdamW, huber, loss
-from lib.settings import PAPER, Settings
+from lib.gnn.batch import Batch
+from lib.gnn.graph import RELATIONS, TYPES
+from lib.gnn.model import graph_of
+from lib.gnn.optimiser import AdamW, huber, loss
+from lib.gnn.settings import PAPER, Settings
 
 ARCHITECTURES = [{"depth": d, "broadcast": b} for d in (1, 2, 3, 4) for b in (True, False)]
 
@@ -61,7 +61,7 @@ def test_forward_pass_matches_the_dense_equations(preset, changes):
 @pytest.mark.parametrize("changes", [*ARCHITECTURES, {"network": "set"}], ids=str)
 def test_gradient_of_every_parameter_matches_finite_differences(changes, monkeypatch):
     for name in ("HIDDEN", "POOLED", "CODE"):
-        monkeypatch.setattr(f"lib.setnet.{name}", 5)
+        monkeypatch.setattr(f"lib.gnn.setnet.{name}", 5)
     rng = np.random.default_rng(1)
     model, graphs, xs = mixed_batch(rng, "default", changes)
     network, batch = model.network, Batch(graphs, xs)

@@ -14,12 +14,12 @@ from helpers import ROOT, enumerated_optimum, random_model, tiny_bilevel
 from rationals import trial
 from scipy import optimize, sparse
 
-from lib import SolverError, from_arrays, highs, read, solve
-from lib import exact as cutting
-from lib.bounds import bounded
-from lib.certify import solve_milp
-from lib.milp import Milp
-from lib.rational import as_typed, solve_rational
+from lib import SolverError, from_arrays, read, solve
+from lib.bilevel.bounds import bounded
+from lib.solvers import highs
+from lib.solvers.certify import solve_milp
+from lib.solvers.milp import Milp
+from lib.solvers.rational import as_typed, solve_rational
 
 RIGHT_ANSWERS = {
     "big_m_false_optimal": 1,
@@ -46,7 +46,7 @@ RIGHT_ANSWERS = {
 @pytest.fixture
 def no_exact_arithmetic(monkeypatch):
     """Small models then take the path of large ones."""
-    for module in ("certify", "follower"):
+    for module in ("solvers.certify", "bilevel.follower"):
         monkeypatch.setattr(f"lib.{module}.solve_rational", lambda *_: None)
 
 
@@ -115,7 +115,7 @@ def test_a_big_m_changes_nothing_in_a_problem_too_large_for_exact_arithmetic(big
     assert (result.status, result.objective) == ("optimal", pytest.approx(right))
 
 
-def test_exact_arithmetic_agrees_with_highs_on_ordinary_numbers():
+def test_exact_arithmetic_agrees_with_highs_on_ordinary_numbers(no_exact_arithmetic):
     statuses = set()
     for seed in range(150):
         rng, model = np.random.default_rng(seed), Milp()
@@ -135,7 +135,7 @@ def test_floats_stand_for_the_numbers_typed():
     assert typed == [Fraction(1, 10), Fraction(1, 3), Fraction(3, 10), Fraction("-5999999.1996")]
 
 
-def test_a_verdict_of_infeasible_needs_a_second_opinion(monkeypatch):
+def test_a_verdict_of_infeasible_needs_a_second_opinion(monkeypatch, no_exact_arithmetic):
     real = optimize.milp
 
     def presolve_errs(**arguments):
@@ -156,7 +156,7 @@ def test_a_late_failure_keeps_the_verified_solution(monkeypatch):
         raise SolverError("HiGHS crashed")
 
     problem = tiny_bilevel(np.random.default_rng(0), coupled=False)
-    monkeypatch.setattr(cutting, "solve_milp", crash)
+    monkeypatch.setattr("lib.exact.cutting.solve_milp", crash)
     result = solve(problem, method="exact")
     assert (result.status, result.message) == ("feasible", "stopped early: HiGHS crashed")
     assert problem.sense * (result.bound - enumerated_optimum(problem)) <= 0

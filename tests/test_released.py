@@ -5,8 +5,8 @@ import pytest
 from helpers import INSTANCES, ROOT, enumerated_cost
 
 from lib import load_model, read
-from lib.dataset import load_dataset
-from lib.model import graph_of
+from lib.gnn.model import graph_of
+from lib.learning.dataset import load_dataset
 
 RELEASED = ROOT / "tests" / "released"
 

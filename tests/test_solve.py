@@ -11,17 +11,20 @@ from helpers import (
     enumerated_cost,
     enumerated_optimum,
     fake_program,
+    grid,
+    holds,
     random_model,
     small_knapsack,
     tiny_bilevel,
 )
+from scipy import optimize
 
 from lib import InputError, SolverError, from_arrays, from_interdiction, load_model, solve
-from lib.cbc import _packaged_cbc
-from lib.experiments import study_instance
-from lib.families import assignment
-from lib.result import gap
-from lib.threads import controls
+from lib.bilevel.state import gap
+from lib.core.threads import controls
+from lib.learning.families import assignment
+from lib.solvers.cbc import _packaged_cbc
+from lib.studies.trials import study_instance
 
 EDGES = {
     "one item": ([5], [2], 3, [1], 0),
@@ -122,6 +125,13 @@ def test_continuous_variables_at_both_levels():
         if result.x is not None:
             rows, solved = problem.follower, solved + 1
             assert (rows.on_x @ result.x + rows.on_y @ result.y <= rows.limit + 1e-5).all()
+            best = optimize.milp(
+                -problem.q,
+                integrality=problem.y.integer,
+                bounds=(problem.y.lower, problem.y.upper),
+                constraints=(rows.on_y, -np.inf, rows.limit - rows.on_x @ result.x),
+            )
+            assert problem.q @ result.y == pytest.approx(-best.fun, abs=1e-5)
             assert result.residual < 1e-6 and result.surrogate.error < 1e-5
     assert solved >= 20
 
@@ -210,3 +220,17 @@ def test_solving_on_threads_leaves_the_callers_warnings_and_blas_as_they_were():
         list(executor.map(partial(solve, method="exact"), problems))
     assert not [rule for rule in warnings.filters if rule[:3] == ("ignore", None, Warning)]
     assert controls()[0]() == count
+
+
+@pytest.mark.parametrize("method", ["gnn", "exact", "greedy"])
+def test_the_users_oracle_gives_every_reply(method):
+    problem, asked = small_knapsack(np.random.default_rng(5)), []
+
+    def by_enumeration(problem, x):
+        asked.append(x)
+        ys = grid(problem.y)
+        return max(ys[holds(problem.follower, x, ys)], key=problem.q.dot)
+
+    result = solve(problem, method=method, oracle=by_enumeration)
+    assert len(asked) == result.follower_solves > 0
+    assert result.objective == enumerated_cost(problem, result.x)

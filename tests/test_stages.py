@@ -1,20 +1,28 @@
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
 import sys
 import time
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import INSTANCES, ROOT, fake_program, run_stage, stage_command
+from helpers import INSTANCES, ROOT, fake_program, run_stage, small_knapsack, stage_command
 
-from lib import labelling
-from lib.dataset import TEST, TRAIN, VALIDATION, Dataset, load_dataset
-from lib.fitting import Training
-from lib.settings import Settings
+from gen_data import label, label_group, make_dataset, plan
+from hatch_build import lay_out
+from lib import solve
+from lib.core.errors import seconds_left
+from lib.gnn.settings import Settings
+from lib.learning.dataset import TEST, TRAIN, VALIDATION, Dataset, load_dataset, newest_dataset
+from lib.learning.ledger import Ledger
+from lib.learning.run import Run
+from lib.studies.trials import study_instance
+from train import fit, run_epoch
 
 SMALL = ("--sizes", 8, 12, "--groups", 40)
 KNAPSACK = INSTANCES / "knapsack.ki"
@@ -74,39 +82,120 @@ def test_jobs_and_shards_do_not_change_the_arrays(folder, tmp_path):
 def test_resumed_training_equals_an_unbroken_one(folder, tmp_path, monkeypatch, last_epoch):
     data, out = folder / "artifacts" / "data.npz", tmp_path / "model.npz"
     dataset = load_dataset([data])
-    training = Training(dataset, replace(dataset.settings, epochs=8), 0, out)
+    run = Run(dataset, replace(dataset.settings, epochs=8), 0, out)
 
-    def run_epoch(batches):
-        if len(training.history) == last_epoch:
+    def stopping(run, batches):
+        if len(run.history) == last_epoch:
             raise KeyboardInterrupt
-        return Training.run_epoch(training, batches)
+        return run_epoch(run, batches)
 
-    monkeypatch.setattr(training, "run_epoch", run_epoch)
+    monkeypatch.setattr("train.run_epoch", stopping)
     with pytest.raises(KeyboardInterrupt):
-        training.fit()
-    flags = "--data", data, "--out", out, "--epochs", 8, "--jobs", 1, "--resume"
+        fit(run)
+    flags = "--data", data, "--out", out, "--epochs", 8, "--jobs", 1
     assert f"after epoch {last_epoch}" in run_stage(tmp_path, "train", *flags).stderr
     assert_same_arrays(out, folder / "artifacts" / "model.npz")
-    assert "other data" in run_stage(tmp_path, "train", *flags, "--seed", 1, status=2).stderr
+    refused = run_stage(tmp_path, "train", *flags, "--resume", "--seed", 1, status=2)
+    assert "other data" in refused.stderr
 
 
-def test_interrupted_labelling_goes_on_from_where_it_stopped(tmp_path, monkeypatch):
-    settings, calls, real = replace(Settings(), sizes=(8,)), [], labelling.label_group
-    jobs = labelling.plan_generated(settings, 0, range(10))
+def test_interrupted_labelling_goes_on_even_with_fewer_groups_and_loses_nothing(tmp_path):
+    calls = []
 
-    def stopping_once(*arguments):
-        calls.append(arguments[-1].index)
-        if len(calls) == 7:
-            raise KeyboardInterrupt
-        return real(*arguments)
+    def label_some(groups):
+        settings = replace(Settings(), sizes=(8,), groups=groups)
 
-    whole = labelling.label(jobs, settings, 0, None)
-    monkeypatch.setattr(labelling, "label_group", stopping_once)
+        def stopping_once(job):
+            calls.append(job.index)
+            if len(calls) == 7:
+                raise KeyboardInterrupt
+            return label_group(settings, 0, job)
+
+        ledger = Ledger(plan(settings, 0), settings, 0, out=tmp_path / "data.npz")
+        labelled = label(ledger, stopping_once, None)
+        ledger.close()
+        whole = make_dataset(ledger.jobs, settings, 0).groups
+        np.testing.assert_array_equal([g.x for g in labelled], [g.x for g in whole])
+
     with pytest.raises(KeyboardInterrupt):
-        labelling.label(jobs, settings, 0, None, tmp_path / "part.npz")
-    resumed = labelling.label(jobs, settings, 0, None, tmp_path / "part.npz")
-    assert calls == [0, 1, 2, 3, 4, 5, 6, 6, 7, 8, 9]
-    np.testing.assert_array_equal([g.x for g in resumed], [g.x for g in whole])
+        label_some(10)
+    label_some(4)
+    assert calls == [0, 1, 2, 3, 4, 5, 6]
+    label_some(8)
+    assert calls[7:] == [0, 1, 2, 3, 6, 7] and not list(tmp_path.iterdir())
+
+
+def test_a_slow_follower_costs_one_time_limit_an_instance():
+    calls, quick = [], small_knapsack(np.random.default_rng(0))
+    slow = replace(quick, oracle=lambda *_: calls.append(1) or seconds_left(0.0))
+    settings = replace(Settings(), groups=20)
+    groups = make_dataset(plan(settings, 0, [slow, quick]), settings, 0).groups
+    assert [np.isfinite(group.follower_value).sum() for group in groups] == [0, 8] * 10
+    assert len(calls) == 1
+
+
+def test_earlier_work_is_used_again_or_moved_aside(folder, tmp_path):
+    old, new = folder / "artifacts", shutil.copytree(folder / "artifacts", tmp_path / "artifacts")
+    assert "after epoch 8" in run_stage(tmp_path, "train", "--epochs", 8).stderr
+    assert "artifacts/earlier/1" in run_stage(tmp_path, "train", "--epochs", 0).stderr
+    assert "untrained" in run_stage(tmp_path, "embed_solve", KNAPSACK).stderr
+    fewer = run_stage(tmp_path, "gen_data", *SMALL[:-1], 10, "--jobs", 1).stderr
+    assert "Using 10 groups" in fewer and "artifacts/earlier/1" in fewer
+    for name in os.listdir(old):
+        assert_same_arrays(new / "earlier" / "1" / name, old / name)
+    assert "Moved" not in run_stage(tmp_path, "gen_data", *SMALL, "--jobs", 1).stderr
+    assert_same_arrays(new / "data.npz", old / "data.npz")
+
+
+def test_merged_and_fresh_datasets_are_all_learned_from_and_kept(folder, tmp_path):
+    settings = replace(Settings(), sizes=(6,), groups=40, epochs=6)
+    make_dataset(plan(settings, 1), settings, 1).save(tmp_path / "fresh.npz")
+    data = load_dataset([folder / "artifacts" / "model.samples.npz", tmp_path / "fresh.npz"])
+    run = Run(data, settings, 0, tmp_path / "model.npz")
+    fit(run)
+    assert sum(len(labels) for _, labels in run.examples.batches(TRAIN)) == 2 * 32
+    samples = load_dataset([run.save()[1]])
+    assert Counter(group.round for group in samples.groups) == dict.fromkeys(range(4), 80)
+
+
+def test_the_newest_run_of_gen_data_is_the_one_that_counts(tmp_path):
+    names = ["data.shard2.npz", "data.npz", "data.shard0.npz", "data.shard1.npz"]
+    for age, name in enumerate(names):
+        Dataset(Settings(), int(age < 2), {}, []).save(tmp_path / name)
+        os.utime(tmp_path / name, (age, age))
+    assert [path.name for path in newest_dataset(tmp_path / "data.npz")] == names[2:]
+    (tmp_path / "data.npz").touch()
+    assert newest_dataset(tmp_path / "data.npz") == [tmp_path / "data.npz"]
+
+
+def test_weights_do_not_depend_on_the_number_of_blas_threads(tmp_path):
+    run_stage(
+        tmp_path, "gen_data", "--preset", "paper", "--sizes", 100, "--groups", 50, "--jobs", 1
+    )
+    for threads in "12":
+        flags = "--epochs", 2, "--out", f"{threads}.npz"
+        run_stage(tmp_path, "train", *flags, OPENBLAS_NUM_THREADS=threads)
+    assert_same_arrays(tmp_path / "1.npz", tmp_path / "2.npz")
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="no device that is always full")
+def test_a_full_disk_gets_one_line():
+    with open("/dev/full", "w") as full:
+        command = stage_command("embed_solve", KNAPSACK, "--method", "greedy")
+        run = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (run.returncode, run.stderr) == (1, "error: No space left on device\n")
+
+
+def test_training_beats_the_untrained_network():
+    settings = replace(Settings(), sizes=(20,), groups=150, epochs=10, rounds=0)
+    run = Run(make_dataset(plan(settings, 0), settings, 0), settings, 0)
+    problems = [study_instance(30, 0.5, i) for i in range(8)]
+    optimum = sum(solve(problem, method="exact").objective for problem in problems)
+    untrained, trained = (
+        sum(solve(problem, model, refine=0).objective for problem in problems) / optimum
+        for model in (run.model, fit(run))
+    )
+    assert trained < 1.05 and untrained > 1.2
 
 
 def test_a_failed_write_leaves_the_earlier_artifact_whole(folder, tmp_path, monkeypatch):
@@ -195,10 +284,58 @@ def test_a_study_is_run_once_and_becomes_a_table(tmp_path):
     assert len((tmp_path / "out" / "asymmetric.csv").read_text("utf-8").splitlines()) == 7
 
 
-@pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.name)
-def test_examples_run(script, tmp_path):
-    (tmp_path / "graph4bilo").symlink_to(ROOT / "lib")
-    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
-    run = subprocess.run([sys.executable, script], env=environment, capture_output=True, text=True)
-    assert run.returncode == 0, run.stderr
-    assert len(run.stdout.splitlines()) >= 2
+@pytest.fixture(scope="module")
+def example(tmp_path_factory):
+    """Run an example against the package as the wheel lays it out; return its lines' numbers."""
+    site = tmp_path_factory.mktemp("site")
+    lay_out(ROOT, site / "graph4bilo")
+    (site / "lib.py").write_text("raise ImportError('a module of the user, not ours')")
+
+    def run(name):
+        command = [sys.executable, ROOT / "examples" / f"{name}.py"]
+        environment = os.environ | {"PYTHONPATH": str(site)}
+        done = subprocess.run(command, cwd=site, env=environment, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        lines = [line for line in done.stdout.splitlines() if not line.startswith("Highs")]
+        return [list(map(int, re.findall(r"\d+", line))) for line in lines]
+
+    return run
+
+
+def knapsack_value(profit, weight, capacity, blocked):
+    table = np.zeros(capacity + 1)
+    for p, w in np.delete(np.column_stack([profit, weight]), blocked, axis=0):
+        table[w:] = np.maximum(table[w:], table[:-w] + p)
+    return table[-1]
+
+
+def test_example_from_arrays(example):
+    (alone, refined), (optimum,), blocked = example("from_arrays")
+    profit, weight, cost = np.random.default_rng(0).integers(1, 101, (3, 60))
+    assert optimum <= refined <= alone < 1.03 * optimum
+    assert cost[blocked].sum() <= 600 and knapsack_value(profit, weight, 700, blocked) == refined
+
+
+def test_example_network_in_pulp(example):
+    blocked, (predicted,) = example("network_in_pulp")
+    _, (capacity,), _, weight, _, profit = (
+        list(map(int, line.split())) for line in KNAPSACK.read_text().splitlines()[:6]
+    )
+    assert predicted <= 300
+    assert knapsack_value(profit, weight, capacity, blocked) < knapsack_value(
+        profit, weight, capacity, []
+    )
+
+
+def test_example_own_oracle(example):
+    (learned,), (optimal,) = example("own_oracle")
+    assert optimal <= learned < 1.15 * optimal
+
+
+def test_example_own_problem(example):
+    (jobs, unrefined), granted = example("own_problem")
+    created, profit, cost = np.random.default_rng(100).integers(10, 101, (3, 40))
+    limit, price = cost.sum() // 4, np.where(np.isin(np.arange(40), granted), cost, 2 * cost)
+    assert jobs >= unrefined and cost[granted].sum() <= limit
+    # The firm's best plan, with ties going to the one with more jobs.
+    assert knapsack_value(10**4 * profit + created, price, 2 * limit, []) % 10**4 == jobs

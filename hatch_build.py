@@ -1,0 +1,32 @@
+"""Put the stage scripts inside the package, with their imports renamed to match."""
+
+import re
+import shutil
+import tempfile
+from pathlib import Path
+
+STAGES = ("gen_data", "train", "embed_solve", "ablate", "analyze")
+
+
+def lay_out(root: Path, package: Path) -> None:
+    """lib/ becomes the package, so that the wheel holds one top-level name."""
+    shutil.copytree(root / "lib", package, ignore=shutil.ignore_patterns("__pycache__"))
+    (package / "stages").mkdir()
+    (package / "stages" / "__init__.py").touch()
+    scripts = [shutil.copy(root / f"{stage}.py", package / "stages") for stage in STAGES]
+    for file in map(Path, [*scripts, package / "api.py"]):
+        text = re.sub(r"(?m)^( *from )lib\b", r"\1graph4bilo", file.read_text("utf-8"))
+        text = re.sub(rf"(?m)^from ({'|'.join(STAGES)}) ", r"from graph4bilo.stages.\1 ", text)
+        file.write_text(text, "utf-8")
+
+
+def get_build_hook():
+    from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+    class LayOut(BuildHookInterface):
+        def initialize(self, version, build_data):
+            self.scratch = tempfile.TemporaryDirectory()
+            lay_out(Path(self.root), package := Path(self.scratch.name, "graph4bilo"))
+            build_data["force_include"][str(package)] = "graph4bilo"
+
+    return LayOut

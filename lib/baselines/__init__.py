@@ -1,0 +1,1 @@
+"""Methods to compare with. Not part of the published method."""

@@ -1,0 +1,118 @@
+"""Run the external solver MibS, and verify what it says."""
+
+import re
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+
+from ..bilevel.follower import high_point
+from ..bilevel.interdiction import Interdicted, follower_of
+from ..bilevel.leader import Domain
+from ..bilevel.state import State
+from ..core.errors import OVERTIME, InputError, SolverError, seconds_left
+from ..core.problem import Array, Bilevel, Rows, Variables, grain, row_index
+from ..files.writing import write
+from ..solvers.certify import DELICATE
+from ..solvers.programs import find_program, run_program
+
+DIGITS = 6  # that MibS prints, of x too
+NUMBER = r"[-+]?[\d.]+(?:e[-+]?\d+)?"
+
+
+@dataclass(frozen=True)
+class Log:
+    completed: bool
+    cost: float | None
+    x: Array | None
+
+
+def mibs_binary() -> str | None:
+    return find_program("GRAPH4BILO_MIBS", "mibs")
+
+
+def parse_log(text: str, n: int) -> Log:
+    """MibS lists nonzero values only. In the shorthand it gives x the names of the y's."""
+    completed = "Search completed" in text
+    if not completed and "Reached time limit" not in text:  # it exits with 0 on read errors too
+        last = text.strip().rpartition("\n")[2]
+        raise SolverError(f"MibS stopped without a result: {last or 'no output'}")
+    answer = re.search(rf"^Cost = ({NUMBER})(.*?)(Second stage|^y\[|\Z)", text, re.S | re.M)
+    if answer is None:
+        return Log(completed, None, None)
+    x = np.zeros(n)
+    for index, value in re.findall(rf"^[xy]\[?(\d+)\]? = ({NUMBER})", answer[2], re.M):
+        if int(index) >= n:
+            raise SolverError("MibS reported a variable that the problem does not have")
+        x[int(index)] = float(value)
+    return Log(completed, float(answer[1]), x)
+
+
+def _fairest_form(problem: Bilevel) -> tuple[Bilevel, Array, bool]:
+    """The problem as MibS solves it best, the order of its x, and whether its proof can hold.
+
+    x follows y where that allows the shorthand. The follower's data is scaled to whole numbers:
+    MibS's cuts assume them, and otherwise it can complete its search on a wrong optimum.
+    """
+    follower, x, rows = follower_of(problem), problem.x, problem.follower
+    order = np.arange(len(x))
+    if isinstance(follower, Interdicted) and np.array_equal(np.sort(follower.blocker), order):
+        order = follower.blocker
+    data = sparse.hstack([rows.matrix, sparse.csr_array(rows.limit[:, None])], "csr")
+    units = [grain(values) for values in [*np.split(data.data, data.indptr[1:-1]), problem.q]]
+    scales = np.array([1 / min(unit or 1.0, 1.0) for unit in units])
+    data.data *= scales[row_index(data)]
+    q, whole = problem.q * scales[-1], None not in units
+    if whole:
+        data.data, q = np.round(data.data), np.round(q)
+    fair = replace(
+        problem,
+        x=Variables(x.lower[order], x.upper[order], x.integer[order]),
+        f=problem.f[order],
+        q=q,
+        leader=replace(problem.leader, on_x=problem.leader.on_x[:, order]),
+        follower=Rows(data[:, order], data[:, len(x) : -1], data[:, [-1]].toarray().ravel()),
+        offset=0.0,
+    )
+    return fair, order, whole
+
+
+def solve_mibs(state: State) -> None:
+    problem = state.problem
+    if (binary := mibs_binary()) is None:
+        raise InputError("MibS was not found: put `mibs` on PATH, or name it in GRAPH4BILO_MIBS")
+    if not problem.x.integer[problem.linking].all():
+        raise InputError("MibS needs integer leader variables in the follower's rows")
+    fair, order, whole = _fairest_form(problem)
+    with tempfile.TemporaryDirectory(prefix="graph4bilo-") as folder:
+        write(fair, Path(folder, "problem.mps"))
+        left = min(seconds_left(state.deadline), 1e6)
+        command = [
+            binary,
+            "-Alps_instance",
+            "problem.mps",
+            "-MibS_auxiliaryInfoFile",
+            "problem.aux",
+        ]
+        # MibS looks at its clock only between nodes, so it is asked to stop a little early.
+        command += ["-Alps_timeLimit", f"{0.95 * left:.3f}", "-Alps_clockType", "2"]
+        log = parse_log(run_program("MibS", command, folder, left), len(order))
+    if log.x is None or log.cost is None:
+        return  # a claim of infeasibility cannot be verified, so the status stays unknown
+    printed = log.x[np.argsort(order)]
+    x = Domain(problem, with_follower=True).settled(printed, state.last_moment, DIGITS)
+    if x is not None and (reply := state.repair(x)) is not None and not problem.linking.all():
+        state.offer(follower_of(problem).favourite(reply, state.deadline + OVERTIME))
+    # Its proof is of its own decision, and no more precise than its tolerances.
+    whole &= np.abs(printed[problem.linking]).max(initial=0) < 10**DIGITS
+    model, x_columns, y_columns = high_point(problem)
+    model.cost[x_columns], model.cost[y_columns] = problem.f, problem.g
+    model.add_rows([(problem.q[None], y_columns)])
+    if not whole or model.spread > DELICATE:
+        return
+    if state.best is None:
+        raise SolverError("MibS returned a decision that fails verification")
+    if log.completed and abs(state.cost - log.cost) <= 1e-5 * max(abs(log.cost), 1):
+        state.prove(state.cost)

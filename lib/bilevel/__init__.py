@@ -1,0 +1,1 @@
+"""The follower, the leader's domain, and the state of one solve."""

@@ -1,0 +1,79 @@
+"""Cuts on the leader's decision. Most rest on this: wherever a reply ŷ is feasible, φ ≥ q·ŷ."""
+
+import numpy as np
+from scipy import sparse
+
+from ..core.problem import ROUNDING, Array, Bilevel, Reply, Sparse, Variables, grain
+from ..solvers.milp import Milp
+
+CONTINUOUS_STEP = 1e-3  # of its range: how far a continuous x must move to leave a cut behind
+
+
+def allowance(problem: Bilevel, reply: Reply) -> float:
+    """How far rounding may have lifted q·ŷ; a cut must ask for that much less."""
+    terms = np.abs(problem.q * reply.y)
+    return float(terms @ np.where(problem.y.integer, ROUNDING * (terms % 1 != 0), 1e-9))
+
+
+def add_value_cut(
+    model: Milp, x: Array, y: Array, problem: Bilevel, reply: Reply, least_value: float
+) -> None:
+    """q·y ≥ q·ŷ − M·Σ b, where the binary b_r may be 1 only if x makes ŷ break a row."""
+    flags = _flags(model, x, problem.x, *_escapes(problem, reply))
+    big_m = np.full((1, len(flags)), max(reply.value - least_value, 0.0))
+    low = reply.value - allowance(problem, reply)
+    model.add_rows([(problem.q[None], y), (big_m, flags)], low=low)
+
+
+def add_exclusion(model: Milp, x: Array, problem: Bilevel, decision: Array) -> None:
+    """The linking variables must leave their values in `decision`, whatever the rounding."""
+    box, linking = problem.x, problem.linking
+    rising, falling = (linking & box.binary & (decision == end) for end in (0, 1))
+    others = sparse.eye_array(len(x), format="csr")[linking & ~box.binary]
+    moves = sparse.vstack([others, -others], format="csr")
+    flags = _flags(model, x, box, moves, moves @ decision + abs(moves) @ _steps(box))
+    terms = [((1.0 * rising - falling)[None], x), (np.ones((1, len(flags))), flags)]
+    model.add_rows(terms, low=1 - falling.sum())
+
+
+def _steps(box: Variables) -> Array:
+    return np.where(box.integer, 1.0, CONTINUOUS_STEP * (box.upper - box.lower))
+
+
+def _flags(model: Milp, x: Array, box: Variables, rows: Sparse, thresholds: Array) -> Array:
+    """For each row that can reach its threshold, a binary that may be 1 only if it does."""
+    least, most = box.span_of(rows)
+    possible = (thresholds <= most) & (least < most)
+    flags = model.add_binaries(int(possible.sum()))
+    model.add_rows([(rows[possible], x), ((least - thresholds)[possible], flags)], least[possible])
+    return flags
+
+
+def _escapes(problem: Bilevel, reply: Reply) -> tuple[Sparse, Array]:
+    """Rows e·x ≥ threshold, of which one holds wherever ŷ is infeasible."""
+    rows, x, step = problem.follower, problem.x, _steps(problem.x)
+    # ŷ is feasible at x̂. Of the room beyond that, count only what rounding cannot have made.
+    point, integer = np.append(reply.x, reply.y), problem.variables.integer
+    error = abs(rows.matrix) @ (np.abs(point) * np.where(integer, -ROUNDING / 10, 1e-9))
+    room = np.maximum(rows.limit - rows.matrix @ point - np.maximum(error, -0.1), 0.0)
+    found: dict[tuple[tuple[int, ...], tuple[float, ...]], float] = {}
+
+    def note(columns: Array, values: Array, rise: float) -> None:
+        key = tuple(columns.tolist()), tuple(values.tolist())
+        found[key] = min(found.get(key, np.inf), values @ reply.x[columns] + rise)
+
+    for row in np.flatnonzero(rows.has_x).tolist():
+        span = slice(*rows.on_x.indptr[row : row + 2])
+        columns, values = rows.on_x.indices[span], rows.on_x.data[span]
+        unit = grain(values) if x.integer[columns].all() else None
+        if unit is not None and np.abs(values).max() <= 1e6 * unit:
+            note(columns, np.round(values / unit), np.floor(room[row] / unit) + 1)
+            continue
+        # A strict inequality cannot be stated here, but the row breaks only if a term grows.
+        for column, sign in zip(columns, np.sign(values), strict=True):
+            note(np.array([column]), np.array([sign]), step[column])
+
+    starts = np.cumsum([0, *(len(columns) for columns, _ in found)])
+    columns, values = (np.array([v for key in found for v in key[part]]) for part in (0, 1))
+    matrix = sparse.csr_array((values, columns.astype(int), starts), (len(found), len(x)))
+    return matrix, np.array(list(found.values()))

@@ -1,0 +1,148 @@
+"""The follower of any problem: its exact reply, its prices, and the cut that a reply gives.
+
+interdiction.py holds the kinds that can do better, and `follower_of`, which chooses the kind.
+"""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from ..core.errors import InputError, OutOfTime, SolverError
+from ..core.problem import ROUNDING, Array, Bilevel, Reply, largest, row_index, row_max
+from ..solvers.certify import DELICATE, exact_effort, solve_milp
+from ..solvers.highs import run_highs
+from ..solvers.milp import Milp, Outcome
+from ..solvers.rational import solve_rational
+from .cuts import add_value_cut
+
+
+class Follower:
+    """Solves max { q·y : F·y ≤ rhs − L·x } as a MILP, or asks the user's oracle."""
+
+    structure = "general linking rows"
+    quick = False  # whether a reply takes well under a millisecond
+
+    def __init__(self, problem: Bilevel) -> None:
+        self.problem = problem
+        self._least_value: float | None = None
+
+    def reply(self, x: Array, deadline: float = np.inf) -> Reply | None:
+        """The repair: the optimal reply that suits the leader best; None if there is no optimum."""
+        problem = self.problem
+        y = self.optimum(x, deadline) if problem.oracle is None else problem.oracle(problem, x)
+        if y is None:
+            return None
+        if np.shape(y) != problem.q.shape:
+            raise InputError(f"the oracle must return {len(problem.y)} values, not {np.shape(y)}")
+        y = np.asarray(y, float)
+        if not (problem.y.contain(y) and problem.meets(problem.follower, x, y)):
+            if problem.oracle is not None:
+                raise InputError(
+                    "the oracle's reply breaks the follower's rows, bounds or integrality"
+                )
+            raise SolverError("the follower's reply failed the check of its rows")
+        reply = self._costed(x, y, float(problem.q @ y))
+        ties_matter = problem.coupled or not problem.opposition
+        return self.favourite(reply, deadline) if ties_matter and not problem.oracle else reply
+
+    def optimum(self, x: Array, deadline: float) -> Array | None:
+        values = _proved(solve_milp(self._own_milp(x), deadline))
+        return None if values is None else values[len(x) :]
+
+    def favourite(self, reply: Reply, deadline: float) -> Reply:
+        """min f·x + g·y over all rows and q·y ≥ φ(x), with the linking part of x fixed."""
+        problem, value, exact = self.problem, reply.value, None
+        model, x, y = high_point(problem)
+        model.cost[x], model.cost[y] = problem.f, problem.g
+        model.fix(x[problem.linking], reply.x[problem.linking])
+        model.add_rows([(problem.q[None], y)], low=value)
+        if model.spread > DELICATE:  # then the last digit of φ can move y far
+            effort = exact_effort(model)
+            own = solve_rational(self._own_milp(reply.x), effort, deadline)
+            if own is not None and own.exact is not None:
+                value, model.exact_low = -own.bound, {len(model.low) - 1: -own.exact}
+                exact = solve_rational(model, effort, deadline)
+        model.low[-1] -= ROUNDING * np.abs(problem.q) @ np.abs(reply.y)
+        if (values := _proved(exact or solve_milp(model, deadline))) is None:
+            # Only exact arithmetic may overrule a reply that passed the check.
+            return replace(reply, cost=np.inf) if exact else reply
+        return self._costed(values[x], values[y], value)
+
+    def _costed(self, x: Array, y: Array, value: float) -> Reply:
+        problem = self.problem
+        allowed = problem.x.contain(x) and problem.meets(problem.leader, x, y)
+        return Reply(x, y, value, float(problem.f @ x + problem.g @ y) if allowed else np.inf)
+
+    def _own_milp(self, x: Array) -> Milp:
+        """x stays a column, because rhs − L·x in floating point can lose the digits that matter."""
+        problem, model = self.problem, Milp()
+        fixed = model.add_columns(x, x, problem.x.integer)
+        model.add_level(problem.follower, fixed, model.add_variables(problem.y, -problem.q))
+        return model
+
+    def prices(self, x: Array, deadline: float) -> tuple[Array, Array] | None:
+        """The rows' duals and the solution, without integrality; x may be fractional."""
+        problem, rows = self.problem, self.problem.follower
+        scale = row_max(row_index(rows.on_y), rows.on_y.data, len(rows))
+        scale[scale == 0] = 1.0
+        result = run_highs(
+            "linprog",
+            rows.on_y.nnz,
+            deadline,
+            c=-problem.q / largest(problem.q),
+            A_ub=sparse.diags_array(1 / scale) @ rows.on_y,
+            b_ub=(rows.limit - rows.on_x @ x) / scale,
+            bounds=np.column_stack([problem.y.lower, problem.y.upper]),
+        )
+        if result.status != 0:
+            return None
+        return -result.ineqlin.marginals * largest(problem.q) / scale, result.x
+
+    def add_cut(self, model: Milp, x: Array, y: Array, reply: Reply, deadline: float) -> None:
+        """Rows that every optimal reply meets, and that ask for q·y ≥ φ at the reply's own x."""
+        if self._least_value is None:
+            self._least_value = _least_value(self.problem, deadline)
+        add_value_cut(model, x, y, self.problem, reply, self._least_value)
+
+    def is_unbounded(self, deadline: float) -> bool:
+        """A ray that improves q·y does not depend on x, so then there is never an optimum."""
+        y, q, model = self.problem.y, self.problem.q, Milp()
+        ray = model.add_columns(-1.0 * np.isinf(y.lower), 1.0 * np.isinf(y.upper), cost=-q)
+        model.add_rows([(self.problem.follower.on_y, ray)], high=0.0)
+        outcome = solve_milp(model, deadline)
+        return outcome.status == "optimal" and outcome.bound < -1e-6 * largest(q)
+
+    @cached_property
+    def reach(self) -> Array:
+        """How large each variable can be."""
+        size = np.maximum(np.abs(self.problem.y.lower), np.abs(self.problem.y.upper))
+        return np.where(np.isfinite(size), size, 1.0)
+
+
+def high_point(problem: Bilevel) -> tuple[Milp, Array, Array]:
+    """The rows of both levels without the follower's optimality, and the columns of x and y."""
+    model = Milp()
+    x, y = model.add_variables(problem.x), model.add_variables(problem.y)
+    model.add_level(problem.leader, x, y)
+    model.add_level(problem.follower, x, y)
+    return model, x, y
+
+
+def _least_value(problem: Bilevel, deadline: float) -> float:
+    """A lower bound on q·y over the rows of both levels."""
+    model, _, y = high_point(problem)
+    model.cost[y], model.integer = problem.q, np.zeros_like(model.integer)
+    bound = max(solve_milp(model, deadline).bound, problem.y.least(problem.q))
+    if bound == -np.inf:
+        raise OutOfTime
+    if bound == np.inf:  # the rows cannot be met, so any number will do
+        return 0.0
+    return bound if bound.is_integer() else bound - 1e-6 * (abs(bound) + largest(problem.q))
+
+
+def _proved(outcome: Outcome) -> Array | None:
+    if outcome.status == "stopped":
+        raise OutOfTime
+    return outcome.values

@@ -1,0 +1,1 @@
+"""The problem, and what every other package needs."""

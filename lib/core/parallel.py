@@ -1,0 +1,101 @@
+"""Run independent tasks on all cores, in order, and leave nothing running after an interrupt."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future, ProcessPoolExecutor
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any, TypeVar
+
+from tqdm import tqdm
+
+from .threads import one_blas_thread
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+IN_FLIGHT = 256  # chunks; bounds the memory held by waiting tasks
+
+
+class _Stopped(BaseException):
+    """Unwinds a worker, so that its CBC process is killed and its files are removed."""
+
+
+def all_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def workers(jobs: int) -> Iterator[Executor | None]:
+    """A pool of processes; None for one job, which then runs in this process."""
+    if jobs <= 1:
+        yield None
+        return
+    others = set(multiprocessing.active_children())
+    # Forking is unsafe once HiGHS or BLAS has started threads.
+    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _start_worker)
+    try:
+        yield pool
+    except BaseException:
+        own = set(multiprocessing.active_children()) - others
+        for process in own:
+            process.terminate()
+        for process in own:  # one that is deep inside HiGHS cannot handle the signal
+            process.join(0.2)
+            process.kill()
+        raise
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _start_worker() -> None:
+    def stop(*_: object) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        raise _Stopped
+
+    def follow_parent() -> None:
+        parent = multiprocessing.parent_process()
+        assert parent is not None
+        parent.join()
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, stop)
+    threading.Thread(target=follow_parent, daemon=True).start()
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # errors reach the parent as exceptions
+
+
+def _run_chunk(function: Callable[[Task], Result], tasks: list[Task]) -> list[Result]:
+    try:
+        with one_blas_thread():
+            return [function(task) for task in tasks]
+    except _Stopped:
+        os._exit(1)
+
+
+def ordered_map(
+    function: Callable[[Task], Result],
+    tasks: Iterable[Task],
+    executor: Executor | None,
+    chunk: int = 1,
+) -> Iterator[Result]:
+    if executor is None:
+        yield from map(function, tasks)
+        return
+    pending: deque[Future[list[Result]]] = deque()
+    tasks = iter(tasks)
+    while part := list(islice(tasks, chunk)):
+        pending.append(executor.submit(_run_chunk, function, part))
+        while pending and (len(pending) >= IN_FLIGHT or pending[0].done()):
+            yield from pending.popleft().result()
+    while pending:
+        yield from pending.popleft().result()
+
+
+def progress_bar(items: Iterable[Any], what: str, total: int, done: int = 0) -> Any:
+    interval = 0.1 if sys.stderr.isatty() else 10.0
+    return tqdm(items, what, total, leave=False, mininterval=interval, initial=done)

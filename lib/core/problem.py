@@ -1,0 +1,226 @@
+"""The bilevel mixed-integer linear program on which everything else works."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+Array: TypeAlias = NDArray[Any]
+Sparse: TypeAlias = Any  # scipy.sparse.csr_array; SciPy ships no types
+Limit = TypeVar("Limit", float, Array)
+Oracle: TypeAlias = Callable[["Bilevel", Array], Array | None]
+
+# Relative error of a floating-point sum: lets 0.1 + 0.2 fit a capacity of 0.3.
+ROUNDING = 1e-14
+
+
+def row_index(matrix: Sparse) -> Array:
+    """The row of each stored entry of a CSR matrix."""
+    return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+
+
+def row_max(rows: Array, values: Array, count: int) -> Array:
+    """The largest magnitude among each row's values; 0 where it has none."""
+    most = np.zeros(count)
+    np.maximum.at(most, rows, np.abs(values))
+    return most
+
+
+def broken_rows(matrix: Sparse, limit: Array, values: Array, integer: Array) -> Array:
+    """Which rows of matrix·values ≤ limit fail. Integers earn no tolerance beyond rounding."""
+    excess = matrix @ values - limit
+    if (excess <= 0).all():
+        return np.zeros(len(limit), bool)
+    rows, count, loose = row_index(matrix), len(limit), ~integer[matrix.indices]
+    terms = np.abs(matrix.data * values[matrix.indices])
+    rounding = np.minimum(ROUNDING * (np.bincount(rows, terms, count) + np.abs(limit)), 0.25)
+    finest = 1 / np.maximum(row_max(rows, 1 / matrix.data, count), 1.0)
+    noise = row_max(rows, loose * (1e-7 * finest[rows] + 1e-12 * terms), count)
+    return np.asarray(excess > rounding + noise)
+
+
+def largest(values: Array) -> float:
+    """The largest magnitude, or 1 where all are zero: safe to divide by."""
+    return float(np.abs(values).max(initial=0.0)) or 1.0
+
+
+def grain(values: Array) -> float | None:
+    """The largest number of which all values are multiples, if they have at most six decimals."""
+    for scale in 10.0 ** np.arange(7):
+        whole = np.round(values * scale)
+        if (
+            np.allclose(values * scale, whole, rtol=ROUNDING / 10, atol=0)
+            and (abs(whole) < 2**53).all()
+        ):
+            return float(np.gcd.reduce(whole.astype(np.int64), initial=0) / scale) or 1.0
+    return None
+
+
+def with_rounding(limit: Limit) -> Limit:
+    """A capacity or budget, widened by the rounding error of the sums compared with it."""
+    widened: Limit = limit + np.minimum(ROUNDING * np.abs(limit), 0.25)
+    return widened
+
+
+@dataclass(frozen=True, eq=False)
+class Variables:
+    lower: Array
+    upper: Array
+    integer: Array
+
+    def __len__(self) -> int:
+        return len(self.lower)
+
+    @cached_property
+    def binary(self) -> Array:
+        return np.asarray(self.integer & (self.lower >= 0) & (self.upper <= 1))
+
+    @property
+    def free(self) -> Array:
+        return np.asarray(self.lower < self.upper)
+
+    def snap(self, values: Array) -> Array:
+        """Remove a solver's noise: round the integers and clip to the bounds."""
+        rounded = np.where(self.integer, np.round(values), values)
+        return np.asarray(np.clip(rounded, self.lower, self.upper) + 0.0)
+
+    def contain(self, values: Array) -> bool:
+        return values.shape == self.lower.shape and np.array_equal(self.snap(values), values)
+
+    def least(self, cost: Array) -> float:
+        """The minimum of cost·v over the bounds."""
+        used = cost != 0
+        return float(cost[used] @ np.where(cost > 0, self.lower, self.upper)[used])
+
+    def span_of(self, matrix: Sparse) -> tuple[Array, Array]:
+        """The least and the most of each row of matrix·v over the bounds."""
+        up, down = matrix.maximum(0), matrix.minimum(0)
+        return up @ self.lower + down @ self.upper, up @ self.upper + down @ self.lower
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """on_x·x + on_y·y ≤ limit. An equality is stored as two rows."""
+
+    on_x: Sparse
+    on_y: Sparse
+    limit: Array
+
+    def __len__(self) -> int:
+        return len(self.limit)
+
+    def __getitem__(self, rows: Array) -> Rows:
+        return Rows(self.on_x[rows], self.on_y[rows], self.limit[rows])
+
+    @cached_property
+    def matrix(self) -> Sparse:
+        """The columns of x, then those of y."""
+        return sparse.hstack([self.on_x, self.on_y], format="csr")
+
+    @cached_property
+    def has_x(self) -> Array:
+        return np.asarray(np.diff(self.on_x.indptr) > 0)
+
+    @cached_property
+    def has_y(self) -> Array:
+        return np.asarray(np.diff(self.on_y.indptr) > 0)
+
+
+@dataclass(frozen=True)
+class Budget:
+    """The leader's widest row cost·x ≤ limit with cost ≥ 0; all zeros where there is none."""
+
+    cost: Array
+    limit: float
+    alone: bool  # x is binary, and nothing else restricts it
+
+
+@dataclass(frozen=True, eq=False)
+class Bilevel:
+    """min f·x + g·y over the leader's rows, where y maximises q·y over the follower's rows.
+
+    Ties go the leader's way. The user's objective is sense·(f·x + g·y) + offset.
+    """
+
+    x: Variables
+    y: Variables
+    f: Array
+    g: Array
+    q: Array
+    leader: Rows
+    follower: Rows
+    sense: float = 1.0
+    offset: float = 0.0
+    oracle: Oracle | None = None
+    names: tuple[str, ...] = ()  # of x, then of y
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Workers get the problem without what has been cached on it."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @cached_property
+    def variables(self) -> Variables:
+        """x, then y."""
+        x, y = self.x, self.y
+        return Variables(
+            *map(np.append, (x.lower, x.upper, x.integer), (y.lower, y.upper, y.integer))
+        )
+
+    @property
+    def least_cost(self) -> float:
+        """Nothing within the variables' bounds costs the leader less."""
+        return self.x.least(self.f) + self.y.least(self.g)
+
+    @cached_property
+    def linking(self) -> Array:
+        """Which leader variables occur in the follower's rows."""
+        return np.bincount(self.follower.on_x.indices, minlength=len(self.x)) > 0
+
+    @cached_property
+    def opposition(self) -> float | None:
+        """κ > 0 such that g = κ·q, so that the leader pays κ·φ(x); None if there is none."""
+        ratio = largest(self.g) / largest(self.q)
+        return ratio if np.allclose(self.g, ratio * self.q, rtol=1e-12, atol=0) else None
+
+    @property
+    def coupled(self) -> bool:
+        """Whether the leader's rows contain follower variables."""
+        return bool(self.leader.on_y.nnz)
+
+    @cached_property
+    def budget(self) -> Budget:
+        rows = self.leader
+        simple = bool(self.x.binary.all() and (self.x.lower < self.x.upper).all())
+        negative = np.bincount(row_index(rows.on_x), rows.on_x.data < 0, len(rows)) > 0
+        usable = ~negative & ~rows.has_y & (rows.limit >= 0)
+        if not usable.any():
+            return Budget(np.zeros(len(self.x)), 0.0, simple and len(rows) == 0)
+        row = int(np.argmax(np.where(usable, np.diff(rows.on_x.indptr), -1)))
+        cost = rows.on_x.T @ (np.arange(len(rows)) == row)
+        return Budget(cost, float(rows.limit[row]), simple and len(rows) == 1)
+
+    def meets(self, rows: Rows, x: Array, y: Array) -> bool:
+        """Check rows in plain NumPy, outside any solver."""
+        if (rows.on_x @ x + rows.on_y @ y <= rows.limit).all():
+            return True
+        return not broken_rows(
+            rows.matrix, rows.limit, np.append(x, y), self.variables.integer
+        ).any()
+
+    def reported(self, cost: float) -> float:
+        """A value of f·x + g·y in the user's own units and sense."""
+        return float(self.sense * cost + self.offset + 0.0)
+
+
+@dataclass(frozen=True)
+class Reply:
+    x: Array
+    y: Array
+    value: float  # φ(x), the follower's optimum
+    cost: float  # f·x + g·y; infinite where no optimal reply meets the leader's rows

@@ -1,0 +1,1 @@
+"""The network inside a MILP, as published and reduced."""

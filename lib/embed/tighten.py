@@ -1,0 +1,115 @@
+"""Shrink the units' ranges to those of decisions that are at least as good as an incumbent."""
+
+import numpy as np
+
+from ..bilevel.leader import BEAM, Domain
+from ..core.problem import Array, Variables
+from ..solvers.knapsack import solve_knapsack
+from .ranges import Ranges, Region
+from .surrogate import Candidate, Surrogate
+
+MAX_ROUNDS = 40
+STALL = 0.97  # a round that leaves this share of the units undecided has stalled
+FEW_UNITS = 20  # CBC settles this many faster than another round would
+MANY_UNITS = 150  # and this many slower than splitting the box would
+FEW_FREE = 1  # variables
+MAX_SPLITS = 2000
+MARGIN = 1e-6  # in units of prediction: keeps the incumbent clear of the solver's tolerances
+
+
+class Tightening:
+    def __init__(
+        self, surrogate: Surrogate, domain: Domain, incumbent: Candidate, deadline: float
+    ) -> None:
+        self.surrogate, self.domain, self.incumbent = surrogate, domain, incumbent
+        self.problem, self.deadline = surrogate.problem, deadline
+
+    def run(self, box: Variables) -> Ranges:
+        """Ranges over one polytope that holds every decision as good as the incumbent."""
+        ranges, _ = self.rounds(box)
+        assert ranges is not None, "the incumbent meets every cut"
+        if not self.is_easy(ranges, MANY_UNITS) and (
+            self.surrogate.minimised or self.problem.opposition
+        ):
+            ranges, _ = self.rounds(self.hull(ranges.region.box))
+            assert ranges is not None, "the hull holds the incumbent"
+        return ranges
+
+    @staticmethod
+    def is_easy(ranges: Ranges, units: int) -> bool:
+        box = ranges.region.box
+        return (
+            ranges.undecided <= units or (box.integer & (box.lower < box.upper)).sum() <= FEW_FREE
+        )
+
+    def rounds(self, box: Variables) -> tuple[Ranges | None, Array]:
+        """Cut until few units are undecided; None if no decision in the box is good enough.
+
+        With ℓ ≤ φ_G on the region, each good decision meets f·x + weight·ℓ(x) ≤ U − floor. That
+        cut narrows the ranges, which makes the next ℓ tighter. Also returns the last cut's slope.
+        """
+        surrogate, budget, slope = self.surrogate, self.problem.budget, np.zeros(len(box))
+        if budget.cost @ box.lower > (1 + 1e-6) * budget.limit:
+            return None, slope
+        ranges = Ranges(surrogate.circuit, Region(box, budget.cost, budget.limit), self.deadline)
+        ceiling = (self.incumbent.value - surrogate.floor) / surrogate.weight
+        ceiling += MARGIN * max(1.0, abs(ceiling))
+        for _ in range(MAX_ROUNDS if np.isfinite(ceiling) else 0):
+            if ranges.undecided <= FEW_UNITS and box.contain(self.incumbent.x):
+                break
+            slope, constant = ranges.underestimate(self.incumbent.x)
+            slope += self.problem.f / surrogate.weight
+            region = ranges.region.cut(slope, ceiling - constant)
+            if region is None:
+                return None, slope
+            wider, ranges = ranges, Ranges(surrogate.circuit, region, self.deadline, ranges)
+            if ranges.undecided >= STALL * wider.undecided:
+                break
+        return ranges, slope
+
+    def hull(self, box: Variables) -> Variables:
+        """Where the rounds stall, split the box; return one around all the parts that remain."""
+        lower, upper, parts = self.incumbent.x, self.incumbent.x, [box]
+        splits = 0
+        while parts:
+            part = parts.pop()
+            if (part.lower >= lower).all() and (part.upper <= upper).all():
+                continue
+            ranges, slope = self.rounds(part)
+            if ranges is None:
+                continue
+            part = ranges.region.box
+            if self.improves(part, slope):  # parts kept so far may now be ruled out
+                lower, upper, parts = self.incumbent.x, self.incumbent.x, [box]
+            elif splits < MAX_SPLITS and not self.is_easy(ranges, FEW_UNITS):
+                splits += 1
+                parts += self.halves(part, slope)
+            else:
+                lower, upper = np.minimum(lower, part.lower), np.maximum(upper, part.upper)
+        return Variables(lower, upper, box.integer)
+
+    def halves(self, box: Variables, slope: Array) -> list[Variables]:
+        """Split on the variable that moves the cut most; the half that it favours comes last."""
+        span = (box.upper - box.lower) * box.integer
+        j = np.argmax((np.abs(slope) + 1e-12) * span)
+        below, above = box.upper.copy(), box.lower.copy()
+        below[j] = np.floor((box.lower[j] + box.upper[j]) / 2)
+        above[j] = below[j] + 1
+        halves = [
+            Variables(box.lower, below, box.integer),
+            Variables(above, box.upper, box.integer),
+        ]
+        return halves if slope[j] < 0 else halves[::-1]
+
+    def improves(self, box: Variables, slope: Array) -> bool:
+        """Try the part's most promising decision as the incumbent."""
+        budget, free = self.problem.budget, box.lower < box.upper
+        room = budget.limit - budget.cost @ box.lower
+        if not self.domain.is_budget or room < 0:
+            return False
+        x = box.lower + solve_knapsack(-slope * free, budget.cost, room, beam=BEAM)
+        found = self.surrogate.evaluate(self.domain, x, self.deadline)
+        if found.value >= self.incumbent.value - MARGIN * self.surrogate.weight:
+            return False
+        self.incumbent = found
+        return True

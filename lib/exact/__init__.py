@@ -1,0 +1,1 @@
+"""Proofs of the bilevel optimum. Not part of the published method."""

@@ -1,0 +1,1 @@
+"""Problems and artifacts, into and out of files, arrays and PuLP."""

@@ -1,0 +1,220 @@
+"""Make a checked `Bilevel` from arrays or from a PuLP model."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from ..core.errors import InputError
+from ..core.problem import Array, Bilevel, Rows, Sparse, Variables
+
+MAX_VARIABLES = 100_000
+MAX_NONZEROS = 2_000_000
+MAX_COEFFICIENT = 1e15  # past this, doubles no longer hold sums of whole numbers exactly
+
+
+def check_size(variables: int, nonzeros: int = 0) -> None:
+    if variables > MAX_VARIABLES:
+        raise InputError(f"{variables:,} variables exceed the limit of {MAX_VARIABLES:,}")
+    if nonzeros > MAX_NONZEROS:
+        raise InputError(f"{nonzeros:,} nonzeros exceed the limit of {MAX_NONZEROS:,}")
+
+
+def _numbers(name: str, values: ArrayLike, count: int, infinite: bool = False) -> Array:
+    try:
+        array = np.asarray(values, float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must hold numbers: {error}") from error
+    if array.shape not in ((), (count,)):
+        raise InputError(f"{name}: {count} values are needed, but the shape is {array.shape}")
+    if np.isnan(array).any():
+        raise InputError(f"NaN in {name}")
+    if not infinite and (np.abs(array) > MAX_COEFFICIENT).any():
+        raise InputError(f"a value in {name} exceeds the limit of {MAX_COEFFICIENT:g}")
+    return np.broadcast_to(array, count).copy()
+
+
+def _matrix(name: str, values: Sparse | ArrayLike) -> Sparse:
+    try:
+        matrix = sparse.csr_array(values if sparse.issparse(values) else np.atleast_2d(values))
+        matrix = matrix.astype(float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be a matrix of numbers: {error}") from error
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    _numbers(name, matrix.data, matrix.nnz)
+    return matrix
+
+
+def _mask(name: str, positions: ArrayLike, count: int) -> Array:
+    chosen = np.asarray(positions)
+    if chosen.dtype == bool and chosen.shape == (count,):
+        return chosen
+    outside = chosen[~np.isin(chosen, np.arange(count))]
+    if outside.size:
+        raise InputError(f"{name}: index {outside[0]} is out of range 0..{count - 1}")
+    if len(np.unique(chosen)) < chosen.size:
+        raise InputError(f"{name}: an index is listed twice")
+    return np.isin(np.arange(count), chosen)
+
+
+def _yes_or_no(name: str, value: Any) -> bool:
+    """PuLP's LpMinimize is 1, which would pass for yes; its LpMaximize is -1."""
+    if not isinstance(value, bool | np.bool_) and value not in (0, -1, None):
+        raise InputError(f"{name} must be True or False, not {value!r}; pulp.LpMinimize is 1")
+    return bool(value)
+
+
+def from_arrays(
+    matrix: Sparse | ArrayLike,
+    *,
+    row_lower: ArrayLike = -np.inf,
+    row_upper: ArrayLike = np.inf,
+    lower: ArrayLike = 0.0,
+    upper: ArrayLike = np.inf,
+    integer: ArrayLike = False,
+    objective: ArrayLike,
+    follower_columns: ArrayLike,
+    follower_rows: ArrayLike,
+    follower_objective: ArrayLike,
+    maximise: bool = False,
+    follower_maximises: bool = False,
+    offset: float = 0.0,
+    names: Sequence[str] | None = None,
+) -> Bilevel:
+    """A problem from row_lower ≤ matrix·v ≤ row_upper over all variables v of both levels.
+
+    `follower_objective[k]` belongs to `follower_columns[k]`. Results list x and y by column.
+    """
+    matrix = _matrix("the matrix", matrix)
+    m, n = matrix.shape
+    check_size(n, matrix.nnz)
+    low, high = _numbers("row_lower", row_lower, m, True), _numbers("row_upper", row_upper, m, True)
+    lower, upper = _numbers("lower", lower, n, True), _numbers("upper", upper, n, True)
+    lower, upper = (np.where(abs(b) < 1e20, b, np.copysign(np.inf, b)) for b in (lower, upper))
+    integer = _numbers("integer", integer, n) != 0
+    lower = np.where(integer, np.ceil(lower - 1e-9), lower) + 0.0
+    upper = np.where(integer, np.floor(upper + 1e-9), upper)
+    names = [f"column {j}" for j in range(n)] if names is None else names
+    if len(names) != n:
+        raise InputError(f"{len(names)} names are given for {n} columns")
+    offset = float(_numbers("the offset", offset, 1)[0])
+    if (lower > upper).any():
+        name = names[int(np.argmax(lower > upper))]
+        raise InputError(f"the bounds of variable {name} admit no value")
+    is_y = _mask("follower columns", follower_columns, n)
+    is_follower_row = _mask("follower rows", follower_rows, m)
+    if is_y.all() or not is_y.any():
+        raise InputError("each level needs at least one variable")
+    sense = -1.0 if _yes_or_no("maximise", maximise) else 1.0
+    cost, q = sense * _numbers("the objective", objective, n), np.zeros(n)
+    q[np.asarray(follower_columns)] = _numbers(
+        "the follower's objective", follower_objective, int(is_y.sum())
+    )
+
+    def level(chosen: Array) -> Rows:
+        above, below = chosen & (high < np.inf), chosen & (low > -np.inf)
+        rows = sparse.vstack([matrix[above], -matrix[below]], format="csr")
+        return Rows(rows[:, ~is_y], rows[:, is_y], np.concatenate([high[above], -low[below]]))
+
+    x, y = (Variables(lower[side], upper[side], integer[side]) for side in (~is_y, is_y))
+    q = q[is_y] if _yes_or_no("follower_maximises", follower_maximises) else -q[is_y]
+    leader, follower = level(~is_follower_row), level(is_follower_row)
+    ordered = tuple(names[j] for j in np.argsort(is_y, kind="stable"))
+    return Bilevel(x, y, cost[~is_y], cost[is_y], q, leader, follower, sense, offset, None, ordered)
+
+
+def from_interdiction(
+    profit: ArrayLike, use: Sparse | ArrayLike, capacity: ArrayLike, cost: ArrayLike, budget: float
+) -> Bilevel:
+    """The leader blocks items within cost·x ≤ budget to minimise the follower's best profit·y.
+
+    The follower packs the rest, y binary, within use·y ≤ capacity. One row makes a knapsack.
+    """
+    use = _matrix("the weights", use)
+    m, n = use.shape
+    check_size(2 * n, use.nnz + 3 * n)
+    profit, cost = _numbers("the profits", profit, n), _numbers("the costs", cost, n)
+    limits = np.append(_numbers("the capacity", capacity, m), np.ones(n))
+    binary = Variables(np.zeros(n), np.ones(n), np.ones(n, bool))
+    spend = sparse.csr_array(cost[None])
+    leader = Rows(spend, sparse.csr_array((1, n)), _numbers("the budget", budget, 1))
+    on_y = sparse.vstack([use, sparse.eye_array(n, format="csr")], format="csr")
+    follower = Rows(sparse.eye_array(m + n, n, k=-m, format="csr"), on_y, limits)
+    return Bilevel(binary, binary, np.zeros(n), profit, profit, leader, follower)
+
+
+def from_pulp(
+    model: Any,
+    follower_variables: Iterable[Any],
+    follower_rows: Iterable[Any],
+    follower_objective: Any,
+    follower_maximises: bool = False,
+) -> Bilevel:
+    """A problem from a PuLP model of both levels with the leader's objective.
+
+    `follower_rows` are constraint names. Results list y in the order of `follower_variables`,
+    and x in the order of `model.variables()`.
+    """
+    ys = list(follower_variables)
+    if not all(hasattr(variable, "cat") for variable in ys):
+        raise InputError("follower_variables must be PuLP variables; for a dict, pass its values")
+    if model.has_sos() if hasattr(model, "has_sos") else model.sos1 or model.sos2:
+        raise InputError("SOS sets are not supported; state them with binaries")
+    if model.objective is None:
+        raise InputError("the model has no objective")
+    # Names can collide, but PuLP's hash of a variable is its identity within the model.
+    theirs = {(hash(variable), variable.name) for variable in ys}
+    variables = [v for v in model.variables() if (hash(v), v.name) not in theirs] + ys
+    column = {(hash(v), v.name): j for j, v in enumerate(variables)}
+    if len(column) < len(variables):
+        raise InputError("follower_variables lists a variable twice")
+    rows = list(model.constraints())
+    follower_objective = 1 * follower_objective  # a bare variable becomes an expression
+    matrix = sparse.lil_array((len(rows) + 2, len(variables)))
+    for i, terms in enumerate([*rows, model.objective, follower_objective]):
+        for variable, coefficient in terms.items():
+            if (j := column.get((hash(variable), variable.name))) is None:
+                raise InputError(f"variable {variable.name} is not in the model")
+            matrix[i, j] = coefficient
+    matrix = matrix.tocsr()
+    objective, own_objective = matrix[-2:].toarray()
+    first_y = len(variables) - len(ys)
+    return from_arrays(
+        matrix[:-2],
+        row_lower=[-row.constant if row.sense >= 0 else -np.inf for row in rows],
+        row_upper=[-row.constant if row.sense <= 0 else np.inf for row in rows],
+        lower=[-np.inf if v.lowBound is None else v.lowBound for v in variables],
+        upper=[np.inf if v.upBound is None else v.upBound for v in variables],
+        integer=[v.cat != "Continuous" for v in variables],
+        objective=objective,
+        follower_columns=np.arange(first_y, len(variables)),
+        follower_rows=_row_numbers(rows, follower_rows),
+        follower_objective=own_objective[first_y:],  # terms in x alone do not move the reply
+        maximise=model.sense == -1,
+        follower_maximises=follower_maximises,
+        offset=float(model.objective.constant),
+        names=[variable.name for variable in variables],
+    )
+
+
+def _row_numbers(rows: list[Any], wanted: Iterable[Any]) -> list[int]:
+    """Find constraints by identity, by their names, or by the names from which PuLP made those."""
+    known: dict[object, list[int]] = {}
+    for i, row in enumerate(rows):
+        for key in (id(row), row.name):
+            known.setdefault(key, []).append(i)
+    numbers = []
+    for row in [wanted] if isinstance(wanted, str) else wanted:
+        name = row if isinstance(row, str) else getattr(row, "name", None)
+        keys = [id(row), name, re.sub(r"[-+\[\] ]", "_", name)] if name else [id(row)]
+        found = next((known[key] for key in keys if key in known), [])
+        if not found and not name:
+            raise InputError(f"cannot tell which row `{row}` is; give it a name, and pass that")
+        if len(found) != 1:
+            raise InputError(f"the model has {len(found) or 'no'} constraints named {name!r}")
+        numbers += found
+    return numbers

@@ -1,0 +1,111 @@
+"""A trained network with what it learned from, and its `.npz` file."""
+
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ..bilevel.interdiction import follower_of
+from ..core.errors import InputError
+from ..core.problem import Array, Bilevel
+from ..files import store
+from .batch import Batch
+from .circuit import Circuit
+from .graph import Graph, build_graph
+from .network import GraphNetwork, Network
+from .setnet import SetNetwork, build_item_set, trace_set_network
+from .settings import Settings, settings_from
+from .trace import Tracer, trace_graph_network
+
+SHIPPED = Path(__file__).with_name("shipped_model.npz")
+TINY_WEIGHT = 1e-6  # CBC mis-solves models that hold smaller coefficients
+
+
+class UnfitModel(InputError):
+    """The model was trained on problems of another structure."""
+
+
+def traits(problem: Bilevel) -> set[str]:
+    """What a model must have met in training to be trusted; blind to size, scale and format."""
+    found = {"opposed objectives" if problem.opposition else "different objectives"}
+    for level, variables in (("leader", problem.x), ("follower", problem.y)):
+        kinds = {
+            "binary": variables.binary,
+            "integer": variables.integer & ~variables.binary,
+            "continuous": ~variables.integer,
+        }
+        found |= {f"{kind} {level} variables" for kind, mask in kinds.items() if mask.any()}
+    found.add(follower_of(problem).structure)
+    if problem.coupled:
+        found.add("follower variables in leader rows")
+    return found
+
+
+def graph_of(problem: Bilevel, settings: Settings, deadline: float = np.inf) -> Graph:
+    if settings.network == "set":
+        return build_item_set(problem)
+    return build_graph(problem, settings, deadline)
+
+
+def new_network(
+    settings: Settings, inputs: dict[str, int], dtype: DTypeLike = np.float64
+) -> Network:
+    return (SetNetwork if settings.network == "set" else GraphNetwork)(settings, inputs, dtype)
+
+
+@dataclass
+class Model:
+    settings: Settings
+    inputs: dict[str, int]  # features per node type
+    weights: Array
+    traits: list[str]  # the structure of the instances that it was trained on
+    seed: int
+    history: Array = field(default_factory=lambda: np.zeros((0, 2)))  # training, validation loss
+
+    def __post_init__(self) -> None:
+        self.weights = np.where(np.abs(self.weights) < TINY_WEIGHT, 0, self.weights)
+
+    @cached_property
+    def network(self) -> Network:
+        """In double precision, which the embedding and its check need."""
+        network = new_network(self.settings, self.inputs)
+        network.weights[:] = self.weights
+        return network
+
+    def check_fit(self, problem: Bilevel) -> None:
+        if unmet := sorted(traits(problem) - set(self.traits)):
+            raise UnfitModel(f"the model was not trained on problems with {', '.join(unmet)}")
+
+    def predict(self, graph: Graph, decisions: Array) -> Array:
+        """The forward pass on a stack of decisions, in units of `graph.unit`."""
+        return np.asarray(self.network.forward(Batch([graph], [decisions]))[0][0])
+
+    def circuit(
+        self, problem: Bilevel, graph: Graph, deadline: float = np.inf, reduce: bool = True
+    ) -> Circuit:
+        network, tracer = self.network, Tracer(problem.x.binary, reduce, deadline)
+        if isinstance(network, SetNetwork):
+            return trace_set_network(network, graph, tracer)
+        assert isinstance(network, GraphNetwork)
+        return trace_graph_network(network, graph, tracer)
+
+    def save(self, path: str | Path) -> None:
+        meta = {"settings": asdict(self.settings), "seed": self.seed}
+        meta |= {"inputs": self.inputs, "traits": self.traits}
+        store.check_destination(Path(path), "model")
+        store.save(Path(path), "model", meta, {"history": self.history, **self.network.W})
+
+
+def load_model(path: str | Path = SHIPPED) -> Model:
+    """Read a model; with no path, the shipped one for knapsack interdiction."""
+    with store.opened(Path(path), "model") as (meta, arrays):
+        settings = settings_from(meta["settings"])
+        network = new_network(settings, meta["inputs"])
+        for name, weights in network.W.items():
+            weights[...] = arrays[name].reshape(weights.shape)
+        if not np.isfinite(network.weights).all():
+            raise InputError("its weights hold NaN or infinity")
+        fields = meta["inputs"], network.weights, meta["traits"], meta["seed"], arrays["history"]
+        return Model(settings, *fields)

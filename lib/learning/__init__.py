@@ -1,0 +1,1 @@
+"""What gen_data.py and train.py draw on, and what they keep on disk."""

@@ -1,0 +1,1 @@
+"""Local search from a repaired decision. Not part of the published method."""

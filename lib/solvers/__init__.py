@@ -1,0 +1,1 @@
+"""Single-level solvers: MILPs by HiGHS, CBC or exact arithmetic, and knapsacks."""

@@ -1,0 +1,178 @@
+"""Solve a MILP, and claim only what the precision carries.
+
+A solution is checked against the rows as given. On delicate numbers, a small model is solved in
+exact arithmetic; a larger one is tamed, solved twice, and split where a solution fails its check.
+"""
+
+from contextlib import suppress
+
+import numpy as np
+from scipy import optimize
+
+from ..core.errors import OutOfTime
+from ..core.problem import Array, Variables, broken_rows, row_index, row_max
+from .highs import run_highs
+from .milp import Milp, Outcome
+from .presolve import tamed
+from .programs import GRACE
+from .rational import solve_rational
+
+DELICATE = 1e5  # the spread of a model's numbers past which one run of HiGHS is no proof
+PERILOUS = 1e7  # and past which, if taming leaves it, two runs have been wrong together
+TINY, BRIEF, FULL = 20_000, 200_000, 5_000_000  # efforts in exact arithmetic; the last takes 0.5 s
+MAX_PARTS = 500
+PRECISION = 1e-9  # of an optimum, relative to its terms
+QUICK = {
+    "mip_abs_gap": 1e-9,
+    "mip_feasibility_tolerance": 1e-9,
+    "primal_feasibility_tolerance": 1e-9,
+    # On problems of a follower's size these cost several times the search that they save.
+    "mip_heuristic_effort": 0.0,
+    "mip_heuristic_run_rins": False,
+    "mip_heuristic_run_rens": False,
+    "mip_heuristic_run_root_reduced_cost": False,
+    "mip_heuristic_run_feasibility_jump": False,
+    "mip_pool_soft_limit": 10,
+}
+# Presolve and tight tolerances have each lost solutions, so the second opinion has neither.
+CAUTIOUS = {key: value for key, value in QUICK.items() if "tolerance" not in key}
+CAUTIOUS["presolve"] = False
+
+
+def solve_milp(model: Milp, deadline: float, gap: float = 0.0, confirm: bool = False) -> Outcome:
+    """`optimal` is within the relative `gap`. What time or precision leaves open is `stopped`.
+
+    `confirm` asks for a second opinion on the optimum even where the numbers are ordinary.
+    """
+    outcome, effort = Outcome("stopped"), exact_effort(model)
+    with suppress(OutOfTime):
+        if exact := solve_rational(model, effort, deadline):
+            return exact
+        outcome = _search(model, effort > TINY, confirm, deadline, gap)
+        if outcome.status == "stopped" and effort < FULL:
+            return solve_rational(model, FULL, deadline) or outcome
+    return outcome
+
+
+def exact_effort(model: Milp) -> int:
+    """How much exact arithmetic is worth trying before floating point."""
+    if (spread := model.spread) <= DELICATE:
+        return TINY
+    relaxation = tamed(model) if spread > PERILOUS else None
+    return FULL if relaxation and relaxation[0].spread > PERILOUS else BRIEF
+
+
+def _search(model: Milp, delicate: bool, confirm: bool, deadline: float, gap: float) -> Outcome:
+    best, least, unsettled = None, np.inf, []
+    parts = [(model, -np.inf)]
+    with suppress(OutOfTime):
+        for _ in range(MAX_PARTS):
+            if not parts:
+                break
+            part, bound = parts[-1]
+            runs = _opinions(part, delicate, confirm, deadline, gap)
+            if any(run.status == "unbounded" for run in runs):
+                return Outcome("unbounded")
+            bound = max(bound, min(run.bound for run in runs))
+            parts[-1] = part, bound
+            points = [run.values for run in runs if run.values is not None]
+            for point in points:
+                found = _checked(part, point, deadline)
+                if found is not None and model.cost @ found < least:
+                    best, least = found, float(model.cost @ found)
+            parts.pop()
+            size = 0.0 if best is None else float(np.abs(model.cost) @ np.abs(best))
+            finest = np.abs(model.cost[model.cost != 0]).min(initial=1.0)
+            if bound >= least - (gap + PRECISION) * (size + finest):
+                continue
+            finished = all(run.status != "stopped" for run in runs)
+            pieces = _split(part, min(points, key=model.cost.dot)) if finished and points else []
+            parts += [(piece, bound) for piece in pieces]
+            unsettled += [bound] * (not pieces)
+    if unsettled := unsettled + [bound for _, bound in parts]:
+        return Outcome("stopped", best, min(least, *unsettled))
+    if best is None:
+        return Outcome("infeasible", None, np.inf)
+    return Outcome("optimal", best, least - gap * float(np.abs(model.cost) @ np.abs(best)))
+
+
+def _opinions(
+    model: Milp, delicate: bool, confirm: bool, deadline: float, gap: float
+) -> list[Outcome]:
+    """One run where that is proof, else two."""
+    relaxation = tamed(model) if delicate else (model, 0.0)
+    if relaxation is None:
+        return [Outcome("infeasible", None, np.inf)]
+    model, constant = relaxation
+    first = _run(model, constant, QUICK | {"mip_rel_gap": gap}, deadline)
+    confirm |= delicate and model.spread > DELICATE
+    if first and first.values is not None and (gap or not confirm):
+        return [first]
+    if (model.integer & (model.lower < model.upper)).any():
+        # Solvers miss a solution that only just fits, so widen the rows; a check follows anyway.
+        model, matrix = model.copy(), model.matrix
+        margin = 1e-8 * row_max(row_index(matrix), matrix.data, len(model.low))
+        model.low, model.high = model.low - margin, model.high + margin
+    second = _run(model, constant, CAUTIOUS | {"mip_rel_gap": gap}, deadline)
+    if first and second and first.values is not None and second.values is not None:
+        # Its wider tolerances gain it a little, which refutes nothing.
+        slack = 1e-5 * float(np.abs(model.cost) @ np.abs(second.values))
+        if second.bound + slack >= first.bound:
+            second = Outcome(second.status, second.values, first.bound)
+    runs = [run for run in (first, second) if run]
+    return runs or [Outcome("stopped")]
+
+
+def _run(
+    model: Milp, constant: float, options: dict[str, float], deadline: float
+) -> Outcome | None:
+    """None if HiGHS fails, or cannot tell unbounded from infeasible."""
+    scale, (matrix, low, high) = model.cost_scale, model.scaled_rows()
+    result = run_highs(
+        "milp",
+        matrix.nnz,
+        deadline,
+        c=model.cost * scale,
+        integrality=model.integer,
+        bounds=(model.lower, model.upper),
+        constraints=optimize.LinearConstraint(matrix, low, high),
+        options=options,
+    )
+    if result.status == 0:
+        return Outcome("optimal", result.x, result.fun / scale + constant)
+    if result.status == 1:
+        bound = result.get("mip_dual_bound")
+        return Outcome("stopped", result.x, -np.inf if bound is None else bound / scale + constant)
+    return {2: Outcome("infeasible", None, np.inf), 3: Outcome("unbounded")}.get(result.status)
+
+
+def _checked(model: Milp, point: Array, deadline: float) -> Array | None:
+    """The point with its integers rounded, and the rest solved again if it leans on a tolerance."""
+    rounded = Variables(model.lower, model.upper, model.integer).snap(point)
+    settled = model.integer.all() or (model.lower == model.upper)[model.integer].all()
+    if not broken_rows(*model.upper_rows, rounded, model.integer | (not settled)).any():
+        return rounded
+    if settled:
+        return None
+    rest = model.copy()
+    rest.fix(model.integer, rounded[model.integer])
+    return solve_milp(rest, deadline + GRACE).values
+
+
+def _split(model: Milp, point: Array) -> list[Milp]:
+    """Below, above and at the point's value of the integer that hides the most."""
+    rounded = Variables(model.lower, model.upper, model.integer).snap(point)
+    matrix, limit = model.upper_rows
+    broken = broken_rows(matrix, limit, rounded, model.integer)[row_index(matrix)]
+    blame = row_max(matrix.indices, matrix.data * np.where(broken, 1.0, 1e-12), len(point))
+    blame = np.maximum(blame, np.abs(model.cost) * (not broken.any()))
+    blame *= model.integer & (model.lower < model.upper)
+    if not blame.any():
+        return []
+    j, pieces = int(np.argmax(blame)), []
+    at = rounded[j]
+    for lower, upper in ((model.lower[j], at - 1), (at + 1, model.upper[j]), (at, at)):
+        if lower <= upper:
+            pieces.append(model.copy())
+            pieces[-1].lower[j], pieces[-1].upper[j] = lower, upper
+    return pieces

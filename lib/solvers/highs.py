@@ -1,0 +1,98 @@
+"""Call SciPy's HiGHS so that a deadline or Ctrl-C always stops it.
+
+HiGHS hears no signal, and its presolve ignores the clock. So only a short try on a small model runs
+in this process; the rest goes to a helper process, which can be killed.
+"""
+
+import atexit
+import os
+import pickle
+import subprocess
+import sys
+import time
+import warnings
+from typing import Any
+
+from scipy import optimize
+
+from ..core.errors import SolverError, seconds_left
+from .programs import killed_after
+
+SHORT_TRY = 0.5  # seconds
+SMALL = 5000  # nonzeros
+HELPER = """
+import os, pickle, queue, sys, threading
+from scipy import optimize
+answers, tasks = os.fdopen(os.dup(1), "wb"), queue.SimpleQueue()
+os.dup2(2, 1)
+def listen():
+    try:
+        while True:
+            tasks.put(pickle.load(sys.stdin.buffer))
+    finally:
+        os._exit(0)
+threading.Thread(target=listen).start()
+try:
+    while True:
+        name, arguments = tasks.get()
+        pickle.dump(getattr(optimize, name)(**arguments), answers)
+        answers.flush()
+finally:
+    os._exit(1)
+"""
+_idle: list[subprocess.Popen[bytes]] = []
+
+
+def run_highs(name: str, nonzeros: int, deadline: float, **arguments: Any) -> Any:
+    """The result of `scipy.optimize.<name>(**arguments)`, where status 1 means the deadline."""
+
+    def limited(seconds: float) -> dict[str, Any]:
+        return arguments | {"options": arguments.get("options", {}) | {"time_limit": seconds}}
+
+    result = optimize.OptimizeResult(status=1, x=None)
+    if nonzeros <= SMALL and not _idle:
+        # SciPy warns of the options that it passes on. `catch_warnings` is not thread-safe.
+        warnings.filterwarnings("ignore", "Unrecognized options detected: .* passed to HiGHS")
+        result = getattr(optimize, name)(**limited(min(seconds_left(deadline), SHORT_TRY)))
+    if result.status != 1 or time.perf_counter() >= deadline:
+        return result
+    helper = _take_helper()
+    left = min(max(deadline - time.perf_counter(), 0.0), 1e6)
+    with killed_after(helper, left) as killed:
+        try:
+            assert helper.stdin and helper.stdout
+            pickle.dump((name, limited(left)), helper.stdin)
+            helper.stdin.flush()
+            result = pickle.load(helper.stdout)
+        except (EOFError, OSError, pickle.UnpicklingError) as error:
+            if not killed.is_set():
+                raise SolverError("HiGHS crashed") from error
+    if not killed.is_set():
+        _idle.append(helper)
+    return result
+
+
+def _take_helper() -> subprocess.Popen[bytes]:
+    """One that no other thread is using. It ends when its input closes, so also with us."""
+    try:
+        return _idle.pop()
+    except IndexError:
+        return subprocess.Popen(
+            [sys.executable, "-P", "-c", HELPER],
+            env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(sys.path)},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,  # a Ctrl-C at an idle prompt must not end it
+        )
+
+
+@atexit.register
+def _dismiss_helpers() -> None:
+    while _idle:
+        with _idle.pop() as helper:
+            helper.kill()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_idle.clear)

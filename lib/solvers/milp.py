@@ -1,0 +1,141 @@
+"""A single-level MILP held as arrays."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from ..core.problem import Array, Rows, Sparse, Variables, largest, row_index, row_max
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: Literal["optimal", "infeasible", "unbounded", "stopped"]
+    values: Array | None = None
+    bound: float = -np.inf  # on the optimum
+    exact: Fraction | None = None  # the optimum, where exact arithmetic found it
+
+
+def moderate(size: ArrayLike) -> Array:
+    """The power of two that brings a magnitude to between 1 and about 10⁴, without rounding."""
+    size = np.where(np.asarray(size) > 0, size, 1.0)
+    return np.asarray(2.0 ** np.ceil(np.log2(np.clip(size, 1.0, 1e4) / size)))
+
+
+class Milp:
+    """min cost·v subject to low ≤ M·v ≤ high, bounds and integrality."""
+
+    def __init__(self) -> None:
+        self.lower, self.upper, self.cost = np.zeros(0), np.zeros(0), np.zeros(0)
+        self.integer = np.zeros(0, bool)
+        self.low, self.high = np.zeros(0), np.zeros(0)
+        self.exact_low: dict[int, Fraction] = {}  # by row, where a float cannot hold it
+        self.entries: list[tuple[Array, Array, Array]] = [
+            (np.zeros(0, int), np.zeros(0, int), np.zeros(0))
+        ]
+
+    def copy(self) -> "Milp":
+        twin = copy.copy(self)
+        twin.lower, twin.upper, twin.cost = self.lower.copy(), self.upper.copy(), self.cost.copy()
+        twin.entries = list(self.entries)
+        return twin
+
+    def add_columns(
+        self, lower: ArrayLike, upper: ArrayLike, integer: ArrayLike = False, cost: ArrayLike = 0.0
+    ) -> Array:
+        first = len(self.cost)
+        lower, upper, integer, cost = np.broadcast_arrays(lower, upper, integer, cost)
+        self.lower, self.upper = np.append(self.lower, lower), np.append(self.upper, upper)
+        self.integer, self.cost = np.append(self.integer, integer), np.append(self.cost, cost)
+        return np.arange(first, len(self.cost))
+
+    def add_variables(self, variables: Variables, cost: ArrayLike = 0.0) -> Array:
+        return self.add_columns(variables.lower, variables.upper, variables.integer, cost)
+
+    def add_binaries(self, count: int) -> Array:
+        return self.add_columns(np.zeros(count), 1.0, True)
+
+    def fix(self, columns: Array, values: ArrayLike) -> None:
+        self.lower[columns] = self.upper[columns] = values
+
+    def add_rows(
+        self,
+        terms: Sequence[tuple[Sparse | ArrayLike, Array]],
+        low: ArrayLike = -np.inf,
+        high: ArrayLike = np.inf,
+    ) -> None:
+        """Add low ≤ Σ matrix·v[columns] ≤ high. A scalar or vector stands for a diagonal."""
+        first = len(self.low)
+        for matrix, columns in terms:
+            if np.ndim(matrix) == 2:
+                block = sparse.csr_array(matrix)
+                count = block.shape[0]
+                self.entries.append((first + row_index(block), columns[block.indices], block.data))
+            else:
+                count = len(columns)
+                diagonal = np.broadcast_to(matrix, count)
+                self.entries.append((first + np.arange(count), columns, diagonal))
+        self.low = np.append(self.low, np.broadcast_to(low, count))
+        self.high = np.append(self.high, np.broadcast_to(high, count))
+
+    def add_level(self, rows: Rows, x: Array, y: Array) -> None:
+        self.add_rows([(rows.on_x, x), (rows.on_y, y)], high=rows.limit)
+
+    @property
+    def matrix(self) -> Sparse:
+        rows, columns, data = map(np.concatenate, zip(*self.entries, strict=True))
+        matrix = sparse.csr_array((data, (rows, columns)), (len(self.low), len(self.cost)), float)
+        matrix.eliminate_zeros()
+        return matrix
+
+    @property
+    def upper_rows(self) -> tuple[Sparse, Array]:
+        """The rows as A·v ≤ b."""
+        matrix, above, below = self.matrix, self.high < np.inf, self.low > -np.inf
+        if above.all() and not below.any():
+            return matrix, self.high
+        stacked = sparse.vstack([matrix[above], -matrix[below]], format="csr")
+        return stacked, np.append(self.high[above], -self.low[below])
+
+    @property
+    def spread(self) -> float:
+        """The widest ratio among one row's numbers and 1, among the costs, or of a bound to 1."""
+        rows, _, data = map(np.concatenate, zip(*self.entries, strict=True))
+        rows, data, count = rows[data != 0], data[data != 0], len(self.low)
+        limits = np.nan_to_num([self.low, self.high], posinf=0, neginf=0)
+        most = np.maximum(row_max(rows, data, count), np.abs(limits).max(axis=0))
+        in_rows = most * np.maximum(row_max(rows, 1 / data, count), 1.0)
+        in_costs = largest(self.cost) * largest(1 / self.cost[self.cost != 0])
+        bounds = np.nan_to_num([self.lower, self.upper], posinf=0, neginf=0)
+        return max(largest(in_rows), in_costs, largest(bounds))
+
+    def scaled_rows(self) -> tuple[Sparse, Array, Array]:
+        """M, low and high with each row in the range that solver tolerances are made for."""
+        matrix = self.matrix
+        scale = moderate(row_max(row_index(matrix), matrix.data, len(self.low)))
+        matrix.data *= scale[row_index(matrix)]
+        return matrix, self.low * scale, self.high * scale
+
+    def without_fixed(self) -> tuple["Milp", Array]:
+        """The same model on the columns whose bounds differ, and a mask of those columns."""
+        free = self.lower < self.upper
+        rows, columns, data = map(np.concatenate, zip(*self.entries, strict=True))
+        shift = np.bincount(rows, data * np.where(free, 0.0, self.lower)[columns], len(self.low))
+        kept = free[columns]
+        rest = Milp()
+        rest.add_columns(self.lower[free], self.upper[free], self.integer[free], self.cost[free])
+        rest.low, rest.high = self.low - shift, self.high - shift
+        rest.entries = [(rows[kept], np.cumsum(free)[columns[kept]] - 1, data[kept])]
+        return rest, free
+
+    @property
+    def cost_scale(self) -> float:
+        """As for a row, but up to 10⁵ times more where the least cost would go unnoticed."""
+        scale = moderate(largest(self.cost))
+        finest = scale * np.abs(self.cost[self.cost != 0]).min(initial=np.inf)
+        return float(scale * 2 ** np.ceil(np.log2(np.clip(1e-3 / finest, 1.0, 1e5))))

@@ -1,0 +1,70 @@
+"""The 0-1 knapsack with several rows, by listing the few sets that the LP bound leaves open."""
+
+import numpy as np
+
+from ..core.errors import seconds_left
+from ..core.problem import ROUNDING, Array, with_rounding
+from .highs import run_highs
+from .knapsack import TooManyStates
+
+MAX_ENTRIES = 20_000_000  # rows × states
+MAX_FLIPPED = 62  # items; a state names its flips in one integer
+
+
+def solve_packing(profit: Array, use: Array, capacity: Array, deadline: float) -> Array:
+    """An optimal 0-1 vector within use·y ≤ capacity.
+
+    For any prices π ≥ 0, a packing is worth at most the bound π·capacity + Σ max(r, 0), with
+    r = profit − π·use, less |r_j| for each item packed against the sign of r_j. So take the items
+    by rising |r|, and keep the sets of flips that could still beat the best packing seen.
+    """
+    capacity = with_rounding(capacity)
+    items = np.flatnonzero((profit > 0) & (use <= capacity[:, None]).all(axis=0))
+    solution = np.zeros(len(profit))
+    if len(items) == 0:
+        return solution
+    p, use, scale = profit[items], use[:, items], np.where(capacity > 0, capacity, 1.0)
+    rows = {"A_ub": use / scale[:, None], "b_ub": capacity / scale}
+    lp = run_highs(
+        "linprog", int(np.count_nonzero(use)), deadline, c=-p / p.max(), bounds=(0, 1), **rows
+    )
+    if lp.status != 0:
+        raise TooManyStates
+    prices = np.maximum(-lp.ineqlin.marginals, 0) * p.max() / scale
+    reduced, packed = p - prices @ use, lp.x > 1 - 1e-9
+    bound = prices @ capacity + np.maximum(reduced, 0).sum()
+    sign, noise = np.where(packed, -1.0, 1.0), 100 * ROUNDING * bound
+    loss = -sign * reduced  # negative only by the LP's rounding, which `spare` allows for
+    spare = bound - np.minimum(loss, 0).sum()
+    step = max(1 - noise, 0.5) if (p == np.floor(p)).all() else noise
+    order = np.argsort(loss, kind="stable")
+
+    room, profits = (capacity - use @ packed)[:, None], np.array([p @ packed])
+    losses: Array = np.zeros(1)
+    flips: Array = np.zeros(1, np.int64)
+    # The LP's tolerance can overfill the start; then begin from the empty packing's value.
+    best, best_flips = (profits[0], 0) if (room >= 0).all() else (0.0, None)
+    for depth, item in enumerate(order):
+        seconds_left(deadline)
+        alive = np.flatnonzero(losses + loss[item] <= spare - best - step + noise / 2)
+        if len(alive) == 0:
+            break
+        if depth == MAX_FLIPPED or 2 * len(alive) * len(capacity) > MAX_ENTRIES:
+            raise TooManyStates
+        states = room[:, alive], profits[alive], losses[alive], flips[alive]
+        changes = -sign[item] * use[:, [item]], sign[item] * p[item], loss[item], 1 << depth
+        room, profits, losses, flips = (
+            np.concatenate([old, old + change], axis=-1)
+            for old, change in zip(states, changes, strict=True)
+        )
+        better = np.flatnonzero(profits > best)
+        for row in room:
+            better = better[row[better] >= 0]
+        if len(better):
+            state = better[np.argmax(profits[better])]
+            best, best_flips = profits[state], int(flips[state])
+    if best_flips is None:
+        raise TooManyStates
+    packed[order] ^= np.array([best_flips >> depth & 1 for depth in range(len(order))], bool)
+    solution[items[packed]] = 1.0
+    return solution

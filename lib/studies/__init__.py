@@ -1,0 +1,1 @@
+"""What ablate.py and analyze.py draw on."""

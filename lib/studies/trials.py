@@ -1,0 +1,78 @@
+"""The models and trials of the studies, each named by a fingerprint so that it is made once."""
+
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..core.problem import Array, Bilevel
+from ..embed.embedding import embed_plain
+from ..files import store
+from ..gnn.model import Model, graph_of
+from ..gnn.settings import Settings
+from ..learning.dataset import fingerprint
+from ..learning.families import tang_knapsack
+from ..solvers.milp import Milp
+
+
+@cache
+def source_digest() -> str:
+    """Work that another version of the algorithms did is not this version's result."""
+    package = Path(__file__).parent.parent
+    scripts = [package.parent / f"{name}.py" for name in ("gen_data", "train", "embed_solve")]
+    files = [*package.glob("*/*.py"), *filter(Path.exists, scripts)]  # installed, they are inside
+    texts = [f.read_bytes() for f in sorted(files) if f.parent.name != "studies"]
+    return fingerprint([], *texts)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    settings: Settings
+    seed: int = 0
+
+    @property
+    def file(self) -> str:
+        return f"models/{fingerprint([], self, source_digest())[:16]}.npz"
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One method on `count` instances of n items with a budget of ⌈share·n⌉."""
+
+    method: str  # as the tables name it
+    n: int
+    count: int
+    recipe: Recipe | None = None
+    options: dict[str, Any] = field(default_factory=dict)  # for `solve`
+    share: float = 0.75
+    penalty: float | None = None
+
+    @property
+    def file(self) -> str:
+        return f"trials/{fingerprint([], replace(self, method=''), source_digest())[:16]}.npz"
+
+
+def test_predictions(model_file: Path) -> Array:
+    with store.opened(store.beside(model_file, "test"), "test record") as (_, arrays):
+        return arrays["predictions"]
+
+
+def study_instance(n: int, share: float, index: int) -> Bilevel:
+    """Its seed has four words, so that it is never a training instance, whose seed has three."""
+    return tang_knapsack(n, np.random.default_rng([n, round(100 * share), index, 1]), share)
+
+
+def unreduced_counts(model: Model, problem: Bilevel) -> dict[str, int]:
+    """Count the plain MILP, apart from x, the prediction and the sums that the broadcast shares."""
+    circuit = model.circuit(problem, graph_of(problem, model.settings), reduce=False)
+    milp = Milp()
+    x, prediction = milp.add_variables(problem.x), milp.add_columns(-np.inf, np.inf)
+    embed_plain(milp, x, prediction, circuit, problem.x)
+    sums = 1 + sum(len(layer.offset) for layer in circuit.layers if not layer.relu)
+    return {
+        "binaries": int(milp.integer.sum()) - len(x),
+        "continuous": int((~milp.integer).sum()) - sums,
+        "rows": len(milp.low) - sums,
+    }
