@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from embed_solve import solve
-from gen_data import make_dataset, plan
+from gen_data import make_dataset
 from lib import cli
 from lib.baselines.mibs import mibs_binary
 from lib.bilevel.state import State, gap
@@ -199,7 +199,7 @@ def train_once(folder: Path, recipe: Recipe) -> Model:
     path, settings, seed = folder / recipe.file, recipe.settings, recipe.seed
     if not path.exists():
         start = time.perf_counter()
-        run = Run(make_dataset(plan(settings, seed), settings, seed), settings, seed, path)
+        run = Run(make_dataset(settings, seed), settings, seed, path)
         run.resume()
         predictions = {"predictions": run.examples.test_predictions(fit(run))}
         meta = asdict(recipe) | {"seconds": time.perf_counter() - start}

@@ -104,7 +104,7 @@ def similarities(model: Model) -> dict[str, Array]:
     jobs = plan(settings, model.seed, part=slice(2, 10 * SIMILARITY_GRAPHS, 10))  # the test split
     means: dict[str, list[list[float]]] = {t: [] for t in TYPES}
     for job in jobs:
-        x = label_group(settings, model.seed, job).x
+        x = label_group(settings, model.seed, 0, None, job).x
         states = network.states(Batch([graph_of(job.problem, settings)], [x]))
         for t in TYPES:
             means[t].append([mean_cosine(H[t]) for H in states])

@@ -27,9 +27,8 @@ from lib.bilevel.interdiction import follower_of
 from lib.bilevel.leader import Domain, marginal
 from lib.bilevel.state import Report, Result, State
 from lib.core.errors import InputError, OutOfTime, SolverError, describe, expect, timed
-from lib.core.parallel import ordered_map, progress_bar, workers
+from lib.core.parallel import one_blas_thread, ordered_map, progress_bar, workers
 from lib.core.problem import Array, Bilevel, Oracle, Reply, Variables
-from lib.core.threads import one_blas_thread
 from lib.embed.embedding import embed_plain, embed_reduced
 from lib.embed.surrogate import Candidate, surrogate_of
 from lib.embed.tighten import Tightening
@@ -61,7 +60,7 @@ TEST_INSTANCES = 10  # of each size
 
 
 class NetworkSolve:
-    """The method on one instance. `run` lists the steps, and the rest follow in their order."""
+    """The method on one instance, in nine numbered steps; `solve` takes the last."""
 
     def __init__(self, state: State, model: Model, full: bool, plain: bool, solver: Any) -> None:
         self.state, self.problem, self.model = state, state.problem, model
@@ -142,14 +141,8 @@ class NetworkSolve:
         surrogate, timings = self.surrogate, self.state.timings
         for options in cbc_options(milp):
             outcome = solve_pulp(milp, self.deadline, timings, options, self.solver)
-            values, found = outcome.values, None
-            decision = (
-                None if values is None else self.domain.settled(values[x], self.state.last_moment)
-            )
-            if values is not None and decision is not None:
-                found = surrogate.linearised(decision)
-                if not surrogate.minimised:
-                    found = replace(found, value=float(milp.cost @ values))
+            values = outcome.values
+            found = None if values is None else self.read_back(milp, values, x)
             if outcome.status == "stopped":
                 return min(incumbent, found or incumbent, key=lambda c: c.value), "time_limit", None
             if values is None or found is None:
@@ -161,6 +154,13 @@ class NetworkSolve:
             if error < MAX_ERROR and found.value <= incumbent.value + tolerance:
                 return found, "optimal", error
         return incumbent, "unverified", None
+
+    def read_back(self, milp: Milp, values: Array, x: Array) -> Candidate | None:
+        """CBC prints eight digits, so find the decision meant; None if it breaks the rows."""
+        if (decision := self.domain.settled(values[x], self.state.last_moment)) is None:
+            return None
+        found = self.surrogate.linearised(decision)
+        return found if self.surrogate.minimised else replace(found, value=milp.cost @ values)
 
     def rule_out(self, reply: Reply | None) -> bool:
         """After a repair that gave no solution, narrow the domain; False if that cannot help."""

@@ -11,11 +11,12 @@ Labels that an earlier or interrupted run has made are used again.
 
 import argparse
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -24,37 +25,27 @@ from lib import cli
 from lib.bilevel.bounds import bounded
 from lib.bilevel.interdiction import follower_of
 from lib.bilevel.leader import Domain
+from lib.bilevel.prices import relaxation_prices
 from lib.bilevel.state import State
 from lib.core.errors import InputError, OutOfTime, SolverError
 from lib.core.parallel import ordered_map, progress_bar, workers
-from lib.core.problem import Bilevel
+from lib.core.problem import Array, Bilevel
+from lib.embed.surrogate import surrogate_of
 from lib.files import store
 from lib.files.instances import blaming, find_instances, read
+from lib.gnn.features import ratio
 from lib.gnn.graph import check_coupling
-from lib.gnn.model import Model
+from lib.gnn.model import Model, graph_of
 from lib.gnn.settings import PRESETS, Settings
 from lib.learning.dataset import TEST, TRAIN, VALIDATION, Dataset, Group, Job, load_dataset
 from lib.learning.families import FAMILIES, generate, preset_for
 from lib.learning.ledger import Ledger
-from lib.learning.sampling import sample_scores
 
 MAX_GROUPS = 1_000_000
 MAX_GENERATED_VARIABLES = 20_000_000  # leader variables, summed over one run's instances
 SPLIT_PATTERN = [TRAIN, VALIDATION, TEST] + [TRAIN] * 7
-
-
-def make_dataset(
-    jobs: list[Job],
-    settings: Settings,
-    seed: int,
-    executor: Executor | None = None,
-    ledger: Ledger | None = None,
-) -> Dataset:
-    """The whole stage is make_dataset(plan(...))."""
-    groups = label(
-        ledger or Ledger(jobs, settings, seed), partial(label_group, settings, seed), executor
-    )
-    return Dataset(settings, seed, {job.instance: job.problem for job in jobs}, groups)
+FIRST_NOISE = (0.05, 3.0)  # log-uniform, relative to a typical score
+WIDE_NOISE, NARROW_NOISE = (0.03, 0.7), (0.02, 0.3)
 
 
 def plan(
@@ -69,17 +60,47 @@ def plan(
             problem = given[instance]
         else:  # a fresh instance; the sizes take turns
             instance, (place, size) = index, divmod(index, len(settings.sizes))
-            problem = generate(
-                settings, settings.sizes[size], np.random.default_rng([seed, 0, index])
-            )
+            rng = np.random.default_rng([seed, 0, index])
+            problem = generate(settings, settings.sizes[size], rng)
         jobs.append(Job(index, instance, SPLIT_PATTERN[place % 10], problem))
     return jobs
 
 
-def label_group(
-    settings: Settings, seed: int, job: Job, round_: int = 0, model: Model | None = None
-) -> Group:
-    """Steps 2 and 3, decisions and exact labels. With a `model`, sample near its own choice."""
+def sample_scores(
+    problem: Bilevel,
+    settings: Settings,
+    model: Model | None,
+    rng: np.random.Generator,
+    deadline: float,
+) -> Array:
+    """Step 2, decisions: noisy scores (S, n), around the prices' or else the `model`'s choice."""
+    shape = settings.decisions, len(problem.x)
+    span = np.maximum(problem.x.upper - problem.x.lower, problem.x.integer)
+    if settings.preset == "paper":
+        # With Gumbel noise, the top K are a draw without replacement in proportion to the ratio.
+        rows = problem.follower
+        weight = abs(rows.on_y).T @ ~rows.has_x
+        merit = abs(rows.on_x).T @ (abs(rows.on_y) @ ratio(abs(problem.q), weight))
+        return np.asarray(-(merit + 1e-9) * np.exp(rng.gumbel(size=shape)))
+    scores, noise = None, NARROW_NOISE if settings.narrow else WIDE_NOISE
+    if model is not None:
+        surrogate = surrogate_of(problem, model, graph_of(problem, settings, deadline), deadline)
+        domain = surrogate.first_domain()
+        if (start := domain.nearest_zero(deadline)) is not None:
+            scores = surrogate.descend(domain, start, deadline).scores
+    if scores is None:
+        scores, noise = -relaxation_prices(problem, deadline).harm, FIRST_NOISE
+    size = np.abs(scores * span)
+    typical = np.median(size[size > 0]) if size.any() else 1.0
+    level = np.exp(rng.uniform(np.log(noise[0]), np.log(noise[1]), (shape[0], 1)))
+    if model is not None:
+        level[0] = 0  # the network's own choice
+    spread = ratio(np.minimum(size, typical) + 0.3 * typical, span)
+    return np.asarray(scores + level * spread * rng.standard_normal(shape))
+
+
+def label_group(settings: Settings, seed: int, round_: int, model: Model | None, job: Job) -> Group:
+    """Step 3, exact labels: φ(x) and g·y for the leader's choice x on each score vector."""
     problem, rng = job.problem, np.random.default_rng([seed, 1 + round_, job.index])
     state, group = State(problem), Group.unlabelled(job, round_, settings.decisions)
     # The follower's rows make the choice slower, so they are added only where it has no reply.
@@ -98,33 +119,30 @@ def label_group(
     return group
 
 
-def label(ledger: Ledger, work: Callable[[Job], Group], executor: Executor | None) -> list[Group]:
-    """Do the jobs that the ledger lacks. The result is the same on any executor."""
-    jobs = [job for job in ledger.jobs if not ledger.has(job)]
+def label(ledger: Ledger, executor: Executor | None = None) -> Dataset:
+    """Label the groups that the ledger lacks. The result is the same on any executor."""
+    work = partial(label_group, ledger.settings, ledger.seed, ledger.round, ledger.model)
     chunk = 25 if follower_of(ledger.jobs[0].problem).quick else 1
-    firsts = {job.instance: job for job in reversed(jobs)}
-
-    def results() -> Iterator[tuple[Job, Group]]:
-        """An instance whose first group gets no label at all is not tried again."""
-        trials = [job for job in jobs if job is firsts[job.instance]]
-        yield from zip(trials, ordered_map(work, trials, executor, chunk), strict=True)
-        hopeless = {i for i, job in firsts.items() if np.isnan(ledger[job].follower_value).all()}
-        rest = [job for job in jobs if job is not firsts[job.instance]]
-        done = ordered_map(
-            work, [job for job in rest if job.instance not in hopeless], executor, chunk
-        )
-        for job in rest:
-            blank = replace(ledger[firsts[job.instance]], index=job.index)
-            yield job, blank if job.instance in hopeless else next(done)
-
+    waves = (
+        zip(jobs, ordered_map(work, jobs, executor, chunk), strict=True) for jobs in ledger.waves()
+    )
+    total, done = len(ledger.jobs), sum(map(ledger.has, ledger.jobs))
     try:
-        total = len(ledger.jobs)
-        for job, group in progress_bar(results(), "labelling", total, total - len(jobs)):
+        for job, group in progress_bar(chain.from_iterable(waves), "labelling", total, done):
             ledger[job] = group
     except BaseException:
         ledger.save()
         raise
-    return [ledger[job] for job in ledger.jobs]
+    return Dataset(
+        ledger.settings, ledger.seed, ledger.problems, [ledger[job] for job in ledger.jobs]
+    )
+
+
+def make_dataset(
+    settings: Settings, seed: int, given: Sequence[Bilevel] = (), executor: Executor | None = None
+) -> Dataset:
+    """The whole stage, without its files."""
+    return label(Ledger(plan(settings, seed, given), settings, seed), executor)
 
 
 def shard(text: str) -> tuple[int, int]:
@@ -205,7 +223,7 @@ def main() -> int:
     if known := sum(map(ledger.has, jobs)):
         cli.say(f"Using {known:,} groups that were labelled earlier.")
     with workers(args.jobs) as executor:
-        data = make_dataset(jobs, settings, args.seed, executor, ledger)
+        data = label(ledger, executor)
     missing = sum(int(np.isnan(group.follower_value).sum()) for group in data.groups)
     labels = count * settings.decisions - missing
     advice = f"no optimal reply was found within {settings.label_seconds:g} s (see --time-limit)"

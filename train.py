@@ -16,21 +16,20 @@ from collections.abc import Sequence
 from concurrent.futures import Executor
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from gen_data import label, label_group, make_dataset, plan
+from gen_data import label, make_dataset
 from lib import cli
 from lib.bilevel.bounds import bounded
 from lib.core.errors import InputError, SolverError, expect
-from lib.core.parallel import progress_bar, workers
+from lib.core.parallel import one_blas_thread, progress_bar, workers
 from lib.core.problem import Bilevel, Oracle
-from lib.core.threads import one_blas_thread
 from lib.files import store
 from lib.gnn.model import Model
 from lib.gnn.optimiser import loss
+from lib.gnn.settings import Settings
 from lib.learning.dataset import TRAIN, VALIDATION, load_dataset, newest_dataset
 from lib.learning.examples import Batches, error_measures
 from lib.learning.families import preset_for
@@ -92,10 +91,9 @@ def mean_loss(run: Run, batches: Batches) -> float:
 
 def label_round(run: Run, executor: Executor | None) -> None:
     """Stage 1 again, with the decisions sampled around the best network's choice."""
-    settings, seed, round_, model = run.settings, run.seed, run.round + 1, run.model
-    ledger = Ledger(run.examples.jobs(round_), settings, seed, round_, model, run.out)
-    work = partial(label_group, settings, seed, round_=round_, model=model)
-    run.add_round(label(ledger, work, executor))
+    round_ = run.round + 1
+    ledger = Ledger(run.examples.jobs(round_), run.settings, run.seed, round_, run.model, run.out)
+    run.add_round(label(ledger, executor).groups)
     ledger.close()
 
 
@@ -110,6 +108,7 @@ def train(
     seed: int = 0,
     jobs: int = 1,
     executor: Executor | None = None,
+    label_seconds: float = Settings.label_seconds,
 ) -> Model:
     """Label decisions on the problems and fit a network, as gen_data and train do.
 
@@ -130,9 +129,10 @@ def train(
         groups=groups or max(settings.groups, len(problems)),
         epochs=settings.epochs if epochs is None else epochs,
         target=target,
+        label_seconds=label_seconds,
     )
     with workers(jobs) if executor is None else nullcontext(executor) as pool:
-        data = make_dataset(plan(settings, seed, problems), settings, seed, pool)
+        data = make_dataset(settings, seed, problems, pool)
         return fit(Run(data, settings, seed), pool)
 
 

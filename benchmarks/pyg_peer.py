@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch_geometric.nn import GraphConv, HeteroConv, global_mean_pool
 
-from gen_data import make_dataset, plan
+from gen_data import make_dataset
 from lib.gnn.graph import RELATIONS, TYPES
 from lib.gnn.settings import PAPER
 from lib.learning.dataset import TRAIN
@@ -71,7 +71,7 @@ def as_tensors(batch):
 def epoch_seconds(executor=None):
     """(ours, PyG's), after checking that both networks predict the same."""
     torch.set_num_threads(1)
-    training = Run(make_dataset(plan(PAPER, 0), PAPER, 0, executor), PAPER, 0)
+    training = Run(make_dataset(PAPER, 0, executor=executor), PAPER, 0)
     batches, peer = training.examples.batches(TRAIN), Peer(training.network.W, PAPER)
     tensors = [(as_tensors(batch), torch.tensor(labels).float()) for batch, labels in batches]
     ours = training.network.forward(batches[0][0])[0]

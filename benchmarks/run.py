@@ -24,7 +24,7 @@ from ablate import Scale, set_network, train_once
 from lib import SolverError, cli, load_model, read, solve
 from lib.baselines.mibs import mibs_binary
 from lib.bilevel.state import gap
-from lib.core.threads import one_blas_thread
+from lib.core.parallel import one_blas_thread
 from lib.exact.table import lower_bound
 from lib.learning.families import assignment
 from lib.studies.tables import Table, number

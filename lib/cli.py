@@ -13,8 +13,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from .core.errors import InputError, SolverError, describe
-from .core.parallel import all_cores
-from .core.threads import one_blas_thread
+from .core.parallel import all_cores, one_blas_thread
 
 STAGES = ("gen_data", "train", "embed_solve", "ablate", "analyze")
 ARTIFACTS = Path("artifacts")

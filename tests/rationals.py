@@ -5,6 +5,7 @@ python tests/rationals.py 20000        the long run; the test suite does a few h
 
 import itertools
 import sys
+from collections import Counter
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -87,7 +88,7 @@ def random_case(seed):
 
 
 def dot(row, values):
-    return sum((a * v for a, v in zip(row, values, strict=True)), Fraction(0))
+    return sum((a * v for a, v in zip(row, values, strict=True) if a and v), Fraction(0))
 
 
 def vertices(case, whole):
@@ -169,10 +170,8 @@ def trial(seed):
 
 
 if __name__ == "__main__":
-    from collections import Counter
-
-    tally = Counter()
-    for seed in range(int(sys.argv[1])):
+    tally, seeds = Counter(), range(*map(int, sys.argv[1:]))
+    for seed in seeds:
         for name, (status, fault) in trial(seed).items():
             tally[name, "false claim" if fault else status] += 1
             if fault:

@@ -7,7 +7,7 @@ import pytest
 from helpers import decisions, grid, holds, random_model, small_knapsack, tiny_bilevel
 
 from embed_solve import NetworkSolve
-from gen_data import make_dataset, plan
+from gen_data import make_dataset
 from lib import add_network, load_model, solve
 from lib.bilevel.state import State
 from lib.gnn.model import graph_of
@@ -22,7 +22,7 @@ from train import fit
 def trained_model(preset, depth, broadcast):
     changes = {"sizes": (8,), "groups": 100, "epochs": 25, "rounds": 0, "learning_rate": 0.01}
     settings = replace(PRESETS[preset], width=4, depth=depth, broadcast=broadcast, **changes)
-    return fit(Run(make_dataset(plan(settings, 0), settings, 0), settings, 0))
+    return fit(Run(make_dataset(settings, 0), settings, 0))
 
 
 def search_from(problem, model, start, plain):

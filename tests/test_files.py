@@ -130,11 +130,7 @@ def test_bad_ki_names_the_file_and_the_cause(tmp_path, text, cause):
         (MPS.replace("ROWS", "OBJNAME storage\nROWS"), AUX, "OBJNAME 'storage' must name an N"),
         (MPS, AUX.replace("order_s 2", "other 2"), "no column named 'other'"),
         (MPS.replace("bound     order_n", "bound     odrer_n"), AUX, "'odrer_n' is missing"),
-        (
-            MPS.replace(" L  storage", " N  spare\n L  storage"),
-            "N 1 M 1 LC 2 LR 1 LO 1",
-            "N row",
-        ),
+        (MPS.replace(" L  storage", " N  spare\n L  storage"), "N 1 M 1 LC 2 LR 1 LO 1", "N row"),
         (MPS, AUX.replace("south\n", ""), "M is 3, but 2 rows"),
         (MPS, "N 1 M 1 LC 9 LR 1 LO 1", "index 9 is out of range"),
         (MPS, "N 1 M 1 LC 2 LR -1 LO 1", "index -1 is out of range"),

@@ -184,7 +184,7 @@ def test_ctrl_c_ends_a_long_highs_solve_and_the_next_one_works():
         solve_milp(market_split(), np.inf)
     signal.signal(signal.SIGINT, previous)
     model = Milp()
-    columns = model.add_columns(np.zeros(2 * highs.SMALL), 1.0, cost=-1.0)
+    columns = model.add_columns(np.zeros(highs.SMALL + 1), 1.0, cost=-1.0)
     model.add_rows([(np.ones((1, len(columns))), columns)], high=7.5)
     assert solve_milp(model, np.inf).bound == pytest.approx(-7.5)
 

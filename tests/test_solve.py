@@ -21,7 +21,7 @@ from scipy import optimize
 
 from lib import InputError, SolverError, from_arrays, from_interdiction, load_model, solve
 from lib.bilevel.state import gap
-from lib.core.threads import controls
+from lib.core.parallel import blas_controls
 from lib.learning.families import assignment
 from lib.solvers.cbc import _packaged_cbc
 from lib.studies.trials import study_instance
@@ -215,11 +215,14 @@ def test_another_solver_gets_whole_seconds_as_glpk_needs():
 
 
 def test_solving_on_threads_leaves_the_callers_warnings_and_blas_as_they_were():
-    count, problems = controls()[0](), [tiny_bilevel(np.random.default_rng(s)) for s in range(20)]
+    count, problems = (
+        blas_controls()[0](),
+        [tiny_bilevel(np.random.default_rng(s)) for s in range(20)],
+    )
     with ThreadPoolExecutor(4) as executor:
         list(executor.map(partial(solve, method="exact"), problems))
     assert not [rule for rule in warnings.filters if rule[:3] == ("ignore", None, Warning)]
-    assert controls()[0]() == count
+    assert blas_controls()[0]() == count
 
 
 @pytest.mark.parametrize("method", ["gnn", "exact", "greedy"])

@@ -99,24 +99,23 @@ def test_resumed_training_equals_an_unbroken_one(folder, tmp_path, monkeypatch, 
     assert "other data" in refused.stderr
 
 
-def test_interrupted_labelling_goes_on_even_with_fewer_groups_and_loses_nothing(tmp_path):
-    calls = []
+def test_interrupted_labelling_goes_on_even_with_fewer_groups(tmp_path, monkeypatch):
+    calls, whole = [], make_dataset(replace(Settings(), sizes=(8,), groups=10), 0).groups
+
+    def stopping_once(*arguments):
+        calls.append(arguments[-1].index)
+        if len(calls) == 7:
+            raise KeyboardInterrupt
+        return label_group(*arguments)
 
     def label_some(groups):
         settings = replace(Settings(), sizes=(8,), groups=groups)
-
-        def stopping_once(job):
-            calls.append(job.index)
-            if len(calls) == 7:
-                raise KeyboardInterrupt
-            return label_group(settings, 0, job)
-
         ledger = Ledger(plan(settings, 0), settings, 0, out=tmp_path / "data.npz")
-        labelled = label(ledger, stopping_once, None)
+        labelled = label(ledger).groups
         ledger.close()
-        whole = make_dataset(ledger.jobs, settings, 0).groups
-        np.testing.assert_array_equal([g.x for g in labelled], [g.x for g in whole])
+        np.testing.assert_array_equal([g.x for g in labelled], [g.x for g in whole[:groups]])
 
+    monkeypatch.setattr("gen_data.label_group", stopping_once)
     with pytest.raises(KeyboardInterrupt):
         label_some(10)
     label_some(4)
@@ -129,7 +128,7 @@ def test_a_slow_follower_costs_one_time_limit_an_instance():
     calls, quick = [], small_knapsack(np.random.default_rng(0))
     slow = replace(quick, oracle=lambda *_: calls.append(1) or seconds_left(0.0))
     settings = replace(Settings(), groups=20)
-    groups = make_dataset(plan(settings, 0, [slow, quick]), settings, 0).groups
+    groups = make_dataset(settings, 0, [slow, quick]).groups
     assert [np.isfinite(group.follower_value).sum() for group in groups] == [0, 8] * 10
     assert len(calls) == 1
 
@@ -149,7 +148,7 @@ def test_earlier_work_is_used_again_or_moved_aside(folder, tmp_path):
 
 def test_merged_and_fresh_datasets_are_all_learned_from_and_kept(folder, tmp_path):
     settings = replace(Settings(), sizes=(6,), groups=40, epochs=6)
-    make_dataset(plan(settings, 1), settings, 1).save(tmp_path / "fresh.npz")
+    make_dataset(settings, 1).save(tmp_path / "fresh.npz")
     data = load_dataset([folder / "artifacts" / "model.samples.npz", tmp_path / "fresh.npz"])
     run = Run(data, settings, 0, tmp_path / "model.npz")
     fit(run)
@@ -188,7 +187,7 @@ def test_a_full_disk_gets_one_line():
 
 def test_training_beats_the_untrained_network():
     settings = replace(Settings(), sizes=(20,), groups=150, epochs=10, rounds=0)
-    run = Run(make_dataset(plan(settings, 0), settings, 0), settings, 0)
+    run = Run(make_dataset(settings, 0), settings, 0)
     problems = [study_instance(30, 0.5, i) for i in range(8)]
     optimum = sum(solve(problem, method="exact").objective for problem in problems)
     untrained, trained = (

@@ -21,18 +21,14 @@ def _packing(problem: Bilevel, method: str) -> Packing:
     return follower
 
 
-def _settle(state: State, x: Array | None) -> None:
-    if x is not None:
-        state.repair(x)
-
-
 def solve_greedy(state: State) -> None:
     """Block the items of highest profit/weight per unit of cost."""
     problem, follower = state.problem, _packing(state.problem, "greedy")
     weight = follower.use.T @ (1 / np.where(follower.capacity > 0, follower.capacity, 1.0))
     merit = profit_ratio(np.maximum(problem.q, 0), weight + 1e-12) * (follower.reach > 0)
     x = Domain(problem, with_follower=False).greedy(-follower.per_blocker(merit), state.last_moment)
-    _settle(state, x)
+    if x is not None:
+        state.repair(x)
 
 
 def solve_relaxation(state: State) -> None:
@@ -45,7 +41,8 @@ def solve_relaxation(state: State) -> None:
         x = _scan_prices(problem, follower, state.deadline)
     else:
         x = _dual_milp(problem, follower, state.deadline)
-    _settle(state, x)
+    if x is not None:
+        state.repair(x)
 
 
 def _scan_prices(problem: Bilevel, follower: Knapsack, deadline: float) -> Array | None:

@@ -44,8 +44,11 @@ class Follower:
                 )
             raise SolverError("the follower's reply failed the check of its rows")
         reply = self._costed(x, y, float(problem.q @ y))
-        ties_matter = problem.coupled or not problem.opposition
-        return self.favourite(reply, deadline) if ties_matter and not problem.oracle else reply
+        if problem.oracle is None:
+            unsettled = problem.coupled or not problem.opposition
+        else:  # it breaks ties itself, but cannot set the leader's variables that it does not see
+            unsettled = problem.coupled and not problem.linking.all()
+        return self.favourite(reply, deadline) if unsettled else reply
 
     def optimum(self, x: Array, deadline: float) -> Array | None:
         values = _proved(solve_milp(self._own_milp(x), deadline))
@@ -89,7 +92,7 @@ class Follower:
         scale[scale == 0] = 1.0
         result = run_highs(
             "linprog",
-            rows.on_y.nnz,
+            rows.on_y,
             deadline,
             c=-problem.q / largest(problem.q),
             A_ub=sparse.diags_array(1 / scale) @ rows.on_y,

@@ -1,5 +1,6 @@
-"""Run independent tasks on all cores, in order, and leave nothing running after an interrupt."""
+"""Run tasks in order on all cores, one thread each, and leave none running after an interrupt."""
 
+import ctypes
 import multiprocessing
 import os
 import signal
@@ -9,20 +10,54 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from contextlib import contextmanager
+from functools import cache
+from importlib import import_module
 from itertools import islice
 from typing import Any, TypeVar
 
 from tqdm import tqdm
 
-from .threads import one_blas_thread
-
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 IN_FLIGHT = 256  # chunks; bounds the memory held by waiting tasks
+BLAS_CONTROLS = (  # to get and to set the count: in NumPy's wheels, other OpenBLAS builds, and MKL
+    ("scipy_openblas_get_num_threads64_", "scipy_openblas_set_num_threads64_"),
+    ("openblas_get_num_threads", "openblas_set_num_threads"),
+    ("MKL_Get_Max_Threads", "MKL_Set_Num_Threads"),
+)
+_lock = threading.Lock()
+_counts_before: list[int] = []
 
 
 class _Stopped(BaseException):
     """Unwinds a worker, so that its CBC process is killed and its files are removed."""
+
+
+@cache
+def blas_controls() -> tuple[Any, Any]:
+    """A library's symbols include those of the libraries that it links."""
+    numpy = ctypes.CDLL(import_module("numpy._core._multiarray_umath").__file__)
+    for getter, setter in BLAS_CONTROLS:
+        if hasattr(numpy, getter):
+            return numpy[getter], numpy[setter]
+    return lambda: 1, lambda count: None
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """On our narrow arrays more threads are slower, and they change the rounding.
+
+    The caller's own count returns once the last of any nested or parallel blocks ends.
+    """
+    get_count, set_count = blas_controls()
+    with _lock:
+        _counts_before.append(get_count())
+        set_count(1)
+    try:
+        yield
+    finally:
+        with _lock:
+            set_count(_counts_before.pop())
 
 
 def all_cores() -> int:

@@ -109,11 +109,7 @@ class Ranges:
     """low ≤ z ≤ high for the input z of every unit, for all x in the region."""
 
     def __init__(
-        self,
-        circuit: Circuit,
-        region: Region,
-        deadline: float,
-        wider: "Ranges | None" = None,
+        self, circuit: Circuit, region: Region, deadline: float, wider: "Ranges | None" = None
     ) -> None:
         self.circuit, self.region, self.deadline = circuit, region, deadline
         size = len(circuit.output)

@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
-from ..bilevel.bounds import bounded
 from ..bilevel.interdiction import Interdicted, follower_of
 from ..core.errors import InputError, expect
 from ..core.problem import Array, Bilevel, Sparse, Variables
@@ -31,7 +30,7 @@ def write(problem: Bilevel, path: str | Path) -> None:
     MibS ignores OBJSENSE, so a maximising leader is written as minimising the negative.
     """
     expect("the problem", problem, Bilevel)
-    path, problem = Path(path), bounded(problem)
+    path = Path(path)
     if path.suffix.lower() != ".mps":
         raise InputError(f"{path}: the name must end in .mps")
     n, m, offset = len(problem.x), len(problem.y), problem.sense * problem.offset

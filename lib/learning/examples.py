@@ -29,7 +29,9 @@ class Examples:
         self.inputs = {t: X.shape[1] for t, X in next(iter(self.graphs.values())).features.items()}
         self.traits = sorted(set().union(*map(traits, data.problems.values())))
         if not any(g.split == TRAIN and np.isfinite(self.labels(g)).any() for g in data.groups):
-            raise InputError("the data holds no feasible training decision to learn from")
+            raise InputError(
+                "no training decision has a label: none is feasible, or none was solved in time"
+            )
 
     def newest_rounds(self) -> dict[int, int]:
         """Per instance. They differ where fresh data stands beside an earlier model's samples."""

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -30,12 +30,12 @@ class Ledger:
         model: Model | None = None,
         out: Path | None = None,
     ) -> None:
-        self.jobs, self.round = jobs, round_
-        self.meta = {"seed": seed, "settings": asdict(settings)}
+        self.jobs, self.settings, self.seed = jobs, settings, seed
+        self.round, self.model = round_, model
         self.path = out and store.beside(out, "labelling")
         self.groups: dict[str, Group] = {}
         self.next_save = time.monotonic() + SAVE_EVERY
-        problems = {job.instance: job.problem for job in jobs}
+        problems = self.problems = {job.instance: job.problem for job in jobs}
         recipe = settings, seed, round_, None if model is None else model.weights
         self.keys = dict(zip(jobs, _keys(problems, jobs, *recipe), strict=True))
         if self.path and self.path.exists():
@@ -63,6 +63,19 @@ class Ledger:
         group = self.groups.get(self.keys[job]) or self.found.get(self.keys[job])
         return group is not None and bool(np.isfinite(group.follower_value).all())
 
+    def waves(self) -> Iterator[list[Job]]:
+        """One group of each instance, then the rest of those instances that got a label in it."""
+        jobs = [job for job in self.jobs if not self.has(job)]
+        firsts = {job.instance: job for job in reversed(jobs)}
+        yield [job for job in jobs if job is firsts[job.instance]]
+        rest = []
+        for job in jobs:
+            if np.isnan((first := self[firsts[job.instance]]).follower_value).all():
+                self.groups[self.keys[job]] = replace(first, index=job.index)
+            elif job is not firsts[job.instance]:
+                rest.append(job)
+        yield rest
+
     def __getitem__(self, job: Job) -> Group:
         group = self.groups.get(self.keys[job]) or self.found[self.keys[job]]
         return replace(group, instance=job.instance, split=job.split)
@@ -75,7 +88,8 @@ class Ledger:
     def save(self) -> None:
         if self.path and self.groups:
             arrays = pack_groups(list(self.groups.values()))
-            store.save(self.path, KIND, self.meta, arrays | {"keys": np.array(list(self.groups))})
+            meta = {"seed": self.seed, "settings": asdict(self.settings)}
+            store.save(self.path, KIND, meta, arrays | {"keys": np.array(list(self.groups))})
         self.next_save = time.monotonic() + SAVE_EVERY
 
     def close(self) -> None:

@@ -130,7 +130,7 @@ def _run(
     scale, (matrix, low, high) = model.cost_scale, model.scaled_rows()
     result = run_highs(
         "milp",
-        matrix.nnz,
+        matrix,
         deadline,
         c=model.cost * scale,
         integrality=model.integer,

@@ -13,15 +13,18 @@ import time
 import warnings
 from typing import Any
 
+import numpy as np
 from scipy import optimize
 
 from ..core.errors import SolverError, seconds_left
+from ..core.problem import Sparse
 from .programs import killed_after
 
 SHORT_TRY = 0.5  # seconds
-SMALL = 5000  # nonzeros
+SMALL = 50_000  # nonzeros
+LONG_ROWS = 5e6  # Σ length² over the rows, with which presolve's time grows; this is 0.3 s
 HELPER = """
-import os, pickle, queue, sys, threading
+import os, pickle, queue, sys, threading, time
 from scipy import optimize
 answers, tasks = os.fdopen(os.dup(1), "wb"), queue.SimpleQueue()
 os.dup2(2, 1)
@@ -34,7 +37,8 @@ def listen():
 threading.Thread(target=listen).start()
 try:
     while True:
-        name, arguments = tasks.get()
+        name, arguments, end = tasks.get()
+        arguments["options"]["time_limit"] = max(end - time.time(), 0.0)
         pickle.dump(getattr(optimize, name)(**arguments), answers)
         answers.flush()
 finally:
@@ -43,17 +47,18 @@ finally:
 _idle: list[subprocess.Popen[bytes]] = []
 
 
-def run_highs(name: str, nonzeros: int, deadline: float, **arguments: Any) -> Any:
+def run_highs(name: str, matrix: Sparse, deadline: float, **arguments: Any) -> Any:
     """The result of `scipy.optimize.<name>(**arguments)`, where status 1 means the deadline."""
-
-    def limited(seconds: float) -> dict[str, Any]:
-        return arguments | {"options": arguments.get("options", {}) | {"time_limit": seconds}}
-
+    options = arguments["options"] = dict(arguments.get("options", {}))
+    options["time_limit"] = min(seconds_left(deadline), SHORT_TRY)
+    long_rows = np.square(np.diff(matrix.indptr), dtype=float).sum() / LONG_ROWS
+    if long_rows > 20:
+        options["presolve"] = False
     result = optimize.OptimizeResult(status=1, x=None)
-    if nonzeros <= SMALL and not _idle:
+    if matrix.nnz <= SMALL and long_rows <= 1 and not _idle:
         # SciPy warns of the options that it passes on. `catch_warnings` is not thread-safe.
         warnings.filterwarnings("ignore", "Unrecognized options detected: .* passed to HiGHS")
-        result = getattr(optimize, name)(**limited(min(seconds_left(deadline), SHORT_TRY)))
+        result = getattr(optimize, name)(**arguments | {"options": dict(options)})
     if result.status != 1 or time.perf_counter() >= deadline:
         return result
     helper = _take_helper()
@@ -61,7 +66,7 @@ def run_highs(name: str, nonzeros: int, deadline: float, **arguments: Any) -> An
     with killed_after(helper, left) as killed:
         try:
             assert helper.stdin and helper.stdout
-            pickle.dump((name, limited(left)), helper.stdin)
+            pickle.dump((name, arguments, time.time() + left), helper.stdin)
             helper.stdin.flush()
             result = pickle.load(helper.stdout)
         except (EOFError, OSError, pickle.UnpicklingError) as error:

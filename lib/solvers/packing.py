@@ -1,6 +1,7 @@
 """The 0-1 knapsack with several rows, by listing the few sets that the LP bound leaves open."""
 
 import numpy as np
+from scipy import sparse
 
 from ..core.errors import seconds_left
 from ..core.problem import ROUNDING, Array, with_rounding
@@ -24,10 +25,9 @@ def solve_packing(profit: Array, use: Array, capacity: Array, deadline: float) -
     if len(items) == 0:
         return solution
     p, use, scale = profit[items], use[:, items], np.where(capacity > 0, capacity, 1.0)
-    rows = {"A_ub": use / scale[:, None], "b_ub": capacity / scale}
-    lp = run_highs(
-        "linprog", int(np.count_nonzero(use)), deadline, c=-p / p.max(), bounds=(0, 1), **rows
-    )
+    rows = sparse.csr_array(use / scale[:, None])
+    arguments = {"c": -p / p.max(), "A_ub": rows, "b_ub": capacity / scale, "bounds": (0, 1)}
+    lp = run_highs("linprog", rows, deadline, **arguments)
     if lp.status != 0:
         raise TooManyStates
     prices = np.maximum(-lp.ineqlin.marginals, 0) * p.max() / scale
