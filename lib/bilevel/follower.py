@@ -11,10 +11,10 @@ from scipy import sparse
 
 from ..core.errors import InputError, OutOfTime, SolverError
 from ..core.problem import ROUNDING, Array, Bilevel, Reply, largest, row_index, row_max
-from ..solvers.certify import DELICATE, exact_effort, solve_milp
+from ..solvers.certify import PRECISION, exact_effort, solve_milp
 from ..solvers.highs import run_highs
 from ..solvers.milp import Milp, Outcome
-from ..solvers.rational import solve_rational
+from ..solvers.rational import solve_rational, within_reach
 from .cuts import add_value_cut
 
 
@@ -51,7 +51,7 @@ class Follower:
         return self.favourite(reply, deadline) if unsettled else reply
 
     def optimum(self, x: Array, deadline: float) -> Array | None:
-        values = _proved(solve_milp(self._own_milp(x), deadline))
+        values = _proved(solve_milp(self._own_milp(x, self.problem.q), deadline))
         return None if values is None else values[len(x) :]
 
     def favourite(self, reply: Reply, deadline: float) -> Reply:
@@ -61,28 +61,33 @@ class Follower:
         model.cost[x], model.cost[y] = problem.f, problem.g
         model.fix(x[problem.linking], reply.x[problem.linking])
         model.add_rows([(problem.q[None], y)], low=value)
-        if model.spread > DELICATE:  # then the last digit of φ can move y far
-            effort = exact_effort(model)
-            own = solve_rational(self._own_milp(reply.x), effort, deadline)
+        effort = exact_effort(model)  # the last digit of φ can move y far, so try to keep them all
+        if within_reach(model, effort):
+            own = solve_rational(self._own_milp(reply.x, problem.q), effort, deadline)
             if own is not None and own.exact is not None:
                 value, model.exact_low = -own.bound, {len(model.low) - 1: -own.exact}
                 exact = solve_rational(model, effort, deadline)
         model.low[-1] -= ROUNDING * np.abs(problem.q) @ np.abs(reply.y)
-        if (values := _proved(exact or solve_milp(model, deadline))) is None:
-            # Only exact arithmetic may overrule a reply that passed the check.
-            return replace(reply, cost=np.inf) if exact else reply
-        return self._costed(values[x], values[y], value)
+        values = _proved(exact or solve_milp(model, deadline))
+        best = (
+            replace(reply, cost=np.inf)
+            if values is None
+            else self._costed(values[x], values[y], value)
+        )
+        # In floating point, a gain within the noise is no reason to leave a reply that is checked.
+        noise = PRECISION * np.abs(problem.g) @ np.abs(reply.y)
+        return best if exact or best.cost < reply.cost - noise else reply
 
     def _costed(self, x: Array, y: Array, value: float) -> Reply:
         problem = self.problem
         allowed = problem.x.contain(x) and problem.meets(problem.leader, x, y)
         return Reply(x, y, value, float(problem.f @ x + problem.g @ y) if allowed else np.inf)
 
-    def _own_milp(self, x: Array) -> Milp:
+    def _own_milp(self, x: Array, profit: Array) -> Milp:
         """x stays a column, because rhs − L·x in floating point can lose the digits that matter."""
         problem, model = self.problem, Milp()
         fixed = model.add_columns(x, x, problem.x.integer)
-        model.add_level(problem.follower, fixed, model.add_variables(problem.y, -problem.q))
+        model.add_level(problem.follower, fixed, model.add_variables(problem.y, -profit))
         return model
 
     def prices(self, x: Array, deadline: float) -> tuple[Array, Array] | None:

@@ -18,6 +18,7 @@ UNSUPPORTED = ("SOS", "SETS", "QUADOBJ", "QMATRIX", "QSECTION", "QCMATRIX", "CSE
 SIDES = {"UP": "U", "UI": "U", "PL": "U", "LO": "L", "LI": "L", "MI": "L"}
 SIDES |= dict.fromkeys(("FX", "FR", "BV"), "LU")
 FIXED_LINE = re.compile(r" (..) (.{8})  (.{8})  (.{12})   (.{8})  (.{12})")
+INFINITY = re.compile(r"inf(inity)?$", re.IGNORECASE)
 SMALLEST = 1e-12  # HiGHS drops a coefficient that is no larger
 
 
@@ -44,9 +45,9 @@ class Scan:
         body = [line for section in BODY for line in (section, *lines.get(section, ()))]
         return "\n".join(["NAME", *body, "ENDATA", ""])
 
-    def once(self, key: tuple[str, int, int], what: str) -> None:
+    def once(self, key: tuple[str, int, int], what: str, name: str) -> None:
         if key in self.given:
-            raise InputError(f"{what} is given twice")
+            raise InputError(f"{what} {name!r} is given twice")
         self.given.add(key)
 
     def one_set(self, section: str, name: str) -> None:
@@ -95,7 +96,7 @@ class Scan:
             value = finite(word)
             if section == "COLUMNS" and 0 < abs(value) <= SMALLEST and i != self.objective:
                 raise InputError(f"the coefficient {word} is too small to read; rescale its row")
-            self.once((section, j, i), f"the value in row {name!r}")
+            self.once((section, j, i), "the value in row", name)
             if self.kinds[i] != "N" or (i == self.objective and section != "RANGES"):
                 self.lines[section].append(f" c{j} r{i} {value!r}")
                 kept = True
@@ -107,7 +108,7 @@ class Scan:
             what = "semi-continuous variables" if kind in ("SC", "SI") else f"{kind!r} bounds"
             raise InputError(f"{what} are not supported")
         if kind in ("UP", "UI", "LO", "LI", "FX") and words:
-            value = finite(re.sub(r"(?i)inf(inity)?$", "1e30", words.pop()))
+            value = finite(INFINITY.sub("1e30", words.pop()))
         elif len(words) == 3 or (len(words) == 2 and self.columns.keys() & words == {words[0]}):
             finite(words.pop())  # a value that this kind ignores
         if len(words) not in (1, 2):
@@ -117,7 +118,7 @@ class Scan:
         if (j := self.columns.get(words[-1])) is None:
             raise InputError(f"column {words[-1]!r} is missing from COLUMNS")
         for side in SIDES[kind]:
-            self.once((side, j, 0), f"a bound of {words[-1]!r}")
+            self.once((side, j, 0), "a bound of", words[-1])
         if value < 0 and SIDES[kind] == "U":
             self.negative_upper.append(j)
         self.lines["BOUNDS"].append(f" {kind} b c{j} {value!r}")
@@ -141,14 +142,16 @@ def _scan(text: str, fixed: bool) -> Scan:
         if not (words := line.split()) or words[0].startswith("*"):
             continue
         try:
-            head, in_body = words[0].upper().removesuffix(":"), section in BODY
+            in_body = section in BODY
+            if in_body and len(words) > 2:  # the bulk of a file; no header has as many words
+                _read_line(scan, section, _fields(line) if fixed else words)
+                continue
+            head = words[0].upper().removesuffix(":")
             if head in BODY + ("ENDATA",) and len(words) == 1:
                 section = head
-            elif head in HEADERS and not (in_body and (len(words) > 2 or line[0].isspace())):
+            elif head in HEADERS and not (in_body and line[0].isspace()):
                 section, scan.headers[head] = head, " ".join(words[1:])
-            elif (head in UNSUPPORTED and len(words) <= 2 and not line[0].isspace()) or (
-                in_body and len(words) == 1 and not line[0].isspace()
-            ):
+            elif not line[0].isspace() and (head in UNSUPPORTED or in_body and len(words) == 1):
                 raise InputError(f"section {head} is not supported")
             elif section in HEADERS and not scan.headers[section]:
                 scan.headers[section] = " ".join(words)

@@ -25,7 +25,6 @@ PRECISION = 1e-9  # of an optimum, relative to its terms
 QUICK = {
     "mip_abs_gap": 1e-9,
     "mip_feasibility_tolerance": 1e-9,
-    "primal_feasibility_tolerance": 1e-9,
     # On problems of a follower's size these cost several times the search that they save.
     "mip_heuristic_effort": 0.0,
     "mip_heuristic_run_rins": False,
@@ -128,6 +127,8 @@ def _run(
 ) -> Outcome | None:
     """None if HiGHS fails, or cannot tell unbounded from infeasible."""
     scale, (matrix, low, high) = model.cost_scale, model.scaled_rows()
+    if not model.integer.any():  # SciPy is slow to check options, so pass only those for an LP
+        options = {"primal_feasibility_tolerance": 1e-9, "presolve": options.get("presolve", True)}
     result = run_highs(
         "milp",
         matrix,

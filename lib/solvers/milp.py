@@ -27,6 +27,11 @@ def moderate(size: ArrayLike) -> Array:
     return np.asarray(2.0 ** np.ceil(np.log2(np.clip(size, 1.0, 1e4) / size)))
 
 
+def _finite_size(low: Array, high: Array) -> Array:
+    sizes = np.abs([low, high])
+    return np.asarray(sizes.max(axis=0, where=sizes < np.inf, initial=0.0))
+
+
 class Milp:
     """min cost·v subject to low ≤ M·v ≤ high, bounds and integrality."""
 
@@ -99,7 +104,8 @@ class Milp:
         matrix, above, below = self.matrix, self.high < np.inf, self.low > -np.inf
         if above.all() and not below.any():
             return matrix, self.high
-        stacked = sparse.vstack([matrix[above], -matrix[below]], format="csr")
+        stacked = matrix[np.append(np.flatnonzero(above), np.flatnonzero(below))]
+        stacked.data[stacked.indptr[above.sum()] :] *= -1
         return stacked, np.append(self.high[above], -self.low[below])
 
     @property
@@ -107,12 +113,10 @@ class Milp:
         """The widest ratio among one row's numbers and 1, among the costs, or of a bound to 1."""
         rows, _, data = map(np.concatenate, zip(*self.entries, strict=True))
         rows, data, count = rows[data != 0], data[data != 0], len(self.low)
-        limits = np.nan_to_num([self.low, self.high], posinf=0, neginf=0)
-        most = np.maximum(row_max(rows, data, count), np.abs(limits).max(axis=0))
+        most = np.maximum(row_max(rows, data, count), _finite_size(self.low, self.high))
         in_rows = most * np.maximum(row_max(rows, 1 / data, count), 1.0)
         in_costs = largest(self.cost) * largest(1 / self.cost[self.cost != 0])
-        bounds = np.nan_to_num([self.lower, self.upper], posinf=0, neginf=0)
-        return max(largest(in_rows), in_costs, largest(bounds))
+        return max(largest(in_rows), in_costs, largest(_finite_size(self.lower, self.upper)))
 
     def scaled_rows(self) -> tuple[Sparse, Array, Array]:
         """M, low and high with each row in the range that solver tolerances are made for."""

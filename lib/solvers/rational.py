@@ -97,10 +97,15 @@ def _first_tableau(model: Milp) -> tuple[Tableau, int, int]:
     return Tableau(np.array(lines, object), 1, basic, np.arange(n), at, low, high), one, scale
 
 
+def within_reach(model: Milp, effort: int) -> bool:
+    """Whether the effort pays for ten pivots a column."""
+    return 10 * len(model.cost) ** 2 * (len(model.low) + 1) <= effort
+
+
 def solve_rational(model: Milp, effort: int, deadline: float) -> Outcome | None:
     """The exact answer; None if that takes more than `effort` operations on small numbers."""
     n, cells = len(model.cost), len(model.cost) * (len(model.low) + 1)
-    if cells * 10 * n > effort:
+    if not within_reach(model, effort):
         return None
     first, one, cost_scale = _first_tableau(model)
     integer = np.append(model.integer, np.zeros(len(model.low), bool))
