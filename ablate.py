@@ -240,7 +240,7 @@ def _measure(trial: Trial, model: Model | None, index: int) -> dict[str, float |
     try:
         result = solve(problem, model, **trial.options)
     except SolverError:  # a crash is a result too: no solution
-        result = replace(State(problem).result(), seconds=np.nan)
+        result = replace(State(problem).result(problem), seconds=np.nan)
     unit, report = largest(problem.q), result.surrogate
     objective, own = np.array([result.objective, result.network_objective], float)
     solver = result.timings.get("solver", np.nan)

@@ -25,7 +25,7 @@ from lib.baselines.mibs import solve_mibs
 from lib.bilevel.bounds import bounded
 from lib.bilevel.interdiction import follower_of
 from lib.bilevel.leader import Domain, marginal
-from lib.bilevel.state import Report, Result, State
+from lib.bilevel.state import Result, State, SurrogateReport
 from lib.core.errors import InputError, OutOfTime, SolverError, describe, expect, timed
 from lib.core.parallel import one_blas_thread, ordered_map, progress_bar, workers
 from lib.core.problem import Array, Bilevel, Oracle, Reply, Variables
@@ -109,7 +109,7 @@ class NetworkSolve:
         if status == "optimal" and box.free.sum() < self.problem.x.free.sum():
             status = "core_optimal"
         predicted = best.prediction * reported_unit(self.problem, self.model.settings, self.graph)
-        self.state.surrogate = Report(status, predicted, error, *size)
+        self.state.surrogate = SurrogateReport(status, predicted, error, *size)
         return best.x
 
     def core(self, incumbent: Candidate) -> Variables:
@@ -157,7 +157,7 @@ class NetworkSolve:
 
     def read_back(self, milp: Milp, values: Array, x: Array) -> Candidate | None:
         """CBC prints eight digits, so find the decision meant; None if it breaks the rows."""
-        if (decision := self.domain.settled(values[x], self.state.last_moment)) is None:
+        if (decision := self.domain.from_printed(values[x], self.state.last_moment)) is None:
             return None
         found = self.surrogate.linearised(decision)
         return found if self.surrogate.minimised else replace(found, value=milp.cost @ values)
@@ -224,7 +224,7 @@ def solve(
         if state.best is None:
             raise
         state.message = f"stopped early: {describe(error)}"
-    return state.result()  # 9. the check
+    return state.result(problem)  # 9. the check
 
 
 def attempt(

@@ -37,7 +37,16 @@ from lib.gnn.features import ratio
 from lib.gnn.graph import check_coupling
 from lib.gnn.model import Model, graph_of
 from lib.gnn.settings import PRESETS, Settings
-from lib.learning.dataset import TEST, TRAIN, VALIDATION, Dataset, Group, Job, load_dataset
+from lib.learning.dataset import (
+    TEST,
+    TRAIN,
+    VALIDATION,
+    Dataset,
+    Group,
+    Job,
+    fingerprint,
+    load_dataset,
+)
 from lib.learning.families import FAMILIES, generate, preset_for
 from lib.learning.ledger import Ledger
 
@@ -105,17 +114,18 @@ def label_group(settings: Settings, seed: int, round_: int, model: Model | None,
     state, group = State(problem), Group.unlabelled(job, round_, settings.decisions)
     # The follower's rows make the choice slower, so they are added only where it has no reply.
     domains = [Domain(problem, False), Domain(problem, True)][problem.coupled :]
-    with suppress(OutOfTime, SolverError):  # one label that fails ends its group, not the run
-        state.allow(settings.label_seconds)
+    state.allow(settings.label_seconds)
+    with suppress(OutOfTime):  # a label that runs out of time ends its group, not the run
         for i, scores in enumerate(sample_scores(problem, settings, model, rng, state.deadline)):
             state.allow(settings.label_seconds)
             for domain in domains:
-                x = domain.greedy(scores, state.deadline)  # the leader's choice on noisy scores
-                reply = None if x is None else state.repair(x)  # the follower's exact optimum
-                if reply is not None:
-                    group.x[i], group.follower_value[i] = reply.x, reply.value
-                    group.leader_value[i] = problem.g @ reply.y if reply.cost < np.inf else np.nan
-                    break
+                with suppress(SolverError):
+                    x = domain.greedy(scores, state.deadline)
+                    if x is not None and (reply := state.repair(x)) is not None:
+                        group.x[i], group.follower_value[i] = reply.x, reply.value
+                        if reply.cost < np.inf:
+                            group.leader_value[i] = problem.g @ reply.y
+                        break
     return group
 
 
@@ -224,17 +234,16 @@ def main() -> int:
         cli.say(f"Using {known:,} groups that were labelled earlier.")
     with workers(args.jobs) as executor:
         data = label(ledger, executor)
-    missing = sum(int(np.isnan(group.follower_value).sum()) for group in data.groups)
-    labels = count * settings.decisions - missing
+    labels = sum(group.labels for group in data.groups)
     advice = f"no optimal reply was found within {settings.label_seconds:g} s (see --time-limit)"
     if not labels:
         raise InputError(f"no decision has a label: {advice}")
     if not replaceable:
         store.set_aside(out)
-    data.save(out)
+    data.save(out, fingerprint(problems, settings, args.seed, parts) if parts > 1 else "")
     ledger.close()
 
-    if missing:
+    if missing := count * settings.decisions - labels:
         cli.say(f"{missing:,} decisions have no label: {advice}.")
     print(f"Wrote {out}: {labels:,} labelled decisions in {count:,} groups.")
     if parts > 1:

@@ -47,7 +47,7 @@ def fit(run: Run, executor: Executor | None = None) -> Model:
     for epoch in bar:
         # Rounds fall in the first half, so that most epochs see decisions near the final ones.
         due = settings.epochs * (run.round + 1) <= 2 * settings.rounds * epoch
-        if run.round < settings.rounds and due:
+        if due and run.round < settings.rounds and run.best_loss < math.inf:  # one an epoch
             training = []
             label_round(run, executor)
         if not training:
@@ -94,6 +94,7 @@ def label_round(run: Run, executor: Executor | None) -> None:
     round_ = run.round + 1
     ledger = Ledger(run.examples.jobs(round_), run.settings, run.seed, round_, run.model, run.out)
     run.add_round(label(ledger, executor).groups)
+    run.save_checkpoint()
     ledger.close()
 
 

@@ -130,6 +130,30 @@ def test_exact_arithmetic_agrees_with_highs_on_ordinary_numbers(no_exact_arithme
     assert statuses == {"optimal", "infeasible", "unbounded"}
 
 
+def two_levels(matrix, y, **arrays):
+    """The last column is the follower's, and so is every row; it maximises y times that column."""
+    rows, columns = np.shape(matrix)
+    own = {"follower_columns": [columns - 1], "follower_rows": range(rows), "follower_objective": y}
+    return solve(from_arrays(matrix, follower_maximises=True, **own, **arrays), method="exact")
+
+
+@pytest.mark.parametrize("row, lower", [([1, 0], [-np.inf, 0]), ([-1, 1], [0, -np.inf])])
+def test_a_derived_bound_never_overrides_a_given_one(row, lower):
+    arrays = {"lower": lower, "upper": 5, "integer": True}
+    assert two_levels([row], 1, row_lower=10, objective=1, **arrays).status == "infeasible"
+
+
+def test_numbers_with_seventeen_digits_lose_no_solution():
+    for root in np.sqrt([2, 3, 5, 6, 7, 8]):
+        arrays = {"upper": [root, 1, 1], "integer": [0, 1, 1], "objective": [-1, 0, -1]}
+        result = two_levels([[0, 1, 1]], 1, row_upper=1, **arrays)
+        assert (result.status, result.objective) == ("optimal", pytest.approx(-1 - root))
+        arrays = {"lower": [100, 0], "upper": [104, 60], "integer": True, "objective": 1}
+        for low in (0, -np.inf):
+            result = two_levels([[root, -2 * root]], -1, row_lower=low, row_upper=0, **arrays)
+            assert (result.status, result.objective) == ("optimal", 150)
+
+
 def test_floats_stand_for_the_numbers_typed():
     typed = [as_typed(value)[0] for value in (0.1, 1 / 3, 0.1 + 0.2, -5999999.1996)]
     assert typed == [Fraction(1, 10), Fraction(1, 3), Fraction(3, 10), Fraction("-5999999.1996")]

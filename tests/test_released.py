@@ -1,8 +1,10 @@
 """Files written by released versions, which later ones must open. Never regenerate them."""
 
+import shutil
+
 import numpy as np
 import pytest
-from helpers import INSTANCES, ROOT, enumerated_cost
+from helpers import INSTANCES, ROOT, enumerated_cost, run_stage
 
 from lib import load_model, read
 from lib.gnn.model import graph_of
@@ -23,3 +25,17 @@ def test_a_version_1_model_predicts_what_it_did_when_written():
     model = load_model(RELEASED / "version1_model.npz")
     graph = graph_of(read(INSTANCES / "knapsack.ki"), model.settings)
     assert model.predict(graph, np.eye(20)[:1])[0] == pytest.approx(4.37703948, abs=1e-6)
+
+
+def test_version_1_labelling_goes_on_where_it_stopped(tmp_path):
+    shutil.copy(RELEASED / "version1_unfinished.labelling.npz", tmp_path / "data.labelling.npz")
+    run = run_stage(tmp_path, "gen_data", "--sizes", 6, "--groups", 10, "--out", "data.npz")
+    assert "Using 4 groups" in run.stderr and "80 labelled decisions" in run.stdout
+
+
+def test_version_1_training_goes_on_where_it_stopped(tmp_path):
+    for role in ("checkpoint", "pending"):
+        shutil.copy(RELEASED / f"version1_unfinished.{role}.npz", tmp_path / f"model.{role}.npz")
+    flags = "--data", RELEASED / "version1_data.npz", "--out", "model.npz", "--width", 4
+    assert "after epoch 2" in run_stage(tmp_path, "train", *flags, "--epochs", 6, "--resume").stderr
+    assert len(load_model(tmp_path / "model.npz").history) == 6

@@ -17,6 +17,7 @@ from gen_data import label, label_group, make_dataset, plan
 from hatch_build import lay_out
 from lib import solve
 from lib.core.errors import seconds_left
+from lib.files import store
 from lib.gnn.settings import Settings
 from lib.learning.dataset import TEST, TRAIN, VALIDATION, Dataset, load_dataset, newest_dataset
 from lib.learning.ledger import Ledger
@@ -92,6 +93,7 @@ def test_resumed_training_equals_an_unbroken_one(folder, tmp_path, monkeypatch, 
     monkeypatch.setattr("train.run_epoch", stopping)
     with pytest.raises(KeyboardInterrupt):
         fit(run)
+    assert store.meta_of(run.file("checkpoint"))["round"] == run.round
     flags = "--data", data, "--out", out, "--epochs", 8, "--jobs", 1
     assert f"after epoch {last_epoch}" in run_stage(tmp_path, "train", *flags).stderr
     assert_same_arrays(out, folder / "artifacts" / "model.npz")
@@ -160,7 +162,7 @@ def test_merged_and_fresh_datasets_are_all_learned_from_and_kept(folder, tmp_pat
 def test_the_newest_run_of_gen_data_is_the_one_that_counts(tmp_path):
     names = ["data.shard2.npz", "data.npz", "data.shard0.npz", "data.shard1.npz"]
     for age, name in enumerate(names):
-        Dataset(Settings(), int(age < 2), {}, []).save(tmp_path / name)
+        Dataset(Settings(), 0, {}, []).save(tmp_path / name, "old" if age < 2 else "new")
         os.utime(tmp_path / name, (age, age))
     assert [path.name for path in newest_dataset(tmp_path / "data.npz")] == names[2:]
     (tmp_path / "data.npz").touch()

@@ -89,5 +89,7 @@ def _dual_milp(problem: Bilevel, follower: Packing, deadline: float) -> Array | 
     model.add_rows([(1.0, surplus), (follower.use.T, prices), (blocking, x)], low=profit)
     outcome = solve_pulp(model, deadline - min(seconds_left(deadline) / 10, 10.0), {})
     return (
-        None if outcome.values is None else domain.settled(outcome.values[x], deadline + OVERTIME)
+        None
+        if outcome.values is None
+        else domain.from_printed(outcome.values[x], deadline + OVERTIME)
     )

@@ -102,9 +102,9 @@ def solve_mibs(state: State) -> None:
     if log.x is None or log.cost is None:
         return  # a claim of infeasibility cannot be verified, so the status stays unknown
     printed = log.x[np.argsort(order)]
-    x = Domain(problem, with_follower=True).settled(printed, state.last_moment, DIGITS)
+    x = Domain(problem, with_follower=True).from_printed(printed, state.last_moment, DIGITS)
     if x is not None and (reply := state.repair(x)) is not None and not problem.linking.all():
-        state.offer(follower_of(problem).favourite(reply, state.deadline + OVERTIME))
+        state.offer(follower_of(problem).break_ties(reply, state.deadline + OVERTIME))
     # Its proof is of its own decision, and no more precise than its tolerances.
     whole &= np.abs(printed[problem.linking]).max(initial=0) < 10**DIGITS
     model, x_columns, y_columns = high_point(problem)

@@ -50,7 +50,7 @@ def _complete(
     matrix = sparse.vstack([rows.matrix for rows in levels], format="csr")
     limit = np.concatenate([rows.limit for rows in levels])
     _, block = csgraph.connected_components(sparse.block_array([[None, matrix.T], [matrix, None]]))
-    box, endless, together = box.copy(), np.zeros(box.shape, bool), True
+    given, box, endless, together = box, box.copy(), np.zeros(box.shape, bool), True
     while (missing := np.isinf(box) & ~endless).any():
         seconds_left(deadline)
         box = np.where(missing, implied_bounds(matrix, limit, box, integer), box)
@@ -80,4 +80,5 @@ def _complete(
             )
         else:
             raise OutOfTime
-    return np.array([box[0] + 0.0, np.maximum(box[0], box[1]) + 0.0])
+    box = np.clip(box, *given) + 0.0  # bounds cross only where the rows cannot be met
+    return np.array([box[0], np.maximum(*box)])

@@ -48,13 +48,13 @@ class Follower:
             unsettled = problem.coupled or not problem.opposition
         else:  # it breaks ties itself, but cannot set the leader's variables that it does not see
             unsettled = problem.coupled and not problem.linking.all()
-        return self.favourite(reply, deadline) if unsettled else reply
+        return self.break_ties(reply, deadline) if unsettled else reply
 
     def optimum(self, x: Array, deadline: float) -> Array | None:
         values = _proved(solve_milp(self._own_milp(x, self.problem.q), deadline))
         return None if values is None else values[len(x) :]
 
-    def favourite(self, reply: Reply, deadline: float) -> Reply:
+    def break_ties(self, reply: Reply, deadline: float) -> Reply:
         """min f·x + g·y over all rows and q·y ≥ φ(x), with the linking part of x fixed."""
         problem, value, exact = self.problem, reply.value, None
         model, x, y = high_point(problem)
@@ -69,12 +69,10 @@ class Follower:
                 exact = solve_rational(model, effort, deadline)
         model.low[-1] -= ROUNDING * np.abs(problem.q) @ np.abs(reply.y)
         values = _proved(exact or solve_milp(model, deadline))
-        best = (
-            replace(reply, cost=np.inf)
-            if values is None
-            else self._costed(values[x], values[y], value)
-        )
-        # In floating point, a gain within the noise is no reason to leave a reply that is checked.
+        if values is None:  # only exact arithmetic may overrule a reply that passed the check
+            return replace(reply, cost=np.inf) if exact else reply
+        if (best := self._costed(values[x], values[y], value)).cost == np.inf:
+            raise SolverError("the leader's favourite reply failed the check of its rows")
         noise = PRECISION * np.abs(problem.g) @ np.abs(reply.y)
         return best if exact or best.cost < reply.cost - noise else reply
 

@@ -72,7 +72,7 @@ class Domain:
         x = self.problem.x
         return self.best(np.sign(np.clip(0.0, x.lower, x.upper)) + (x.lower == 0), deadline)
 
-    def settled(self, x: Array, deadline: float, digits: int = 8) -> Array | None:
+    def from_printed(self, x: Array, deadline: float, digits: int = 8) -> Array | None:
         """The decision nearest to x that a solver could have printed as x, if there is one."""
         problem, x = self.problem, self.problem.x.snap(x)
         if not self.with_follower and problem.meets(problem.leader, x, 0 * problem.q):

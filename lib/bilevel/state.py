@@ -13,7 +13,7 @@ GAP_TOLERANCE = 1e-7  # relative; a closed gap is what `optimal` means
 
 
 @dataclass(frozen=True)
-class Report:
+class SurrogateReport:
     """What the embedded network did. `binaries` counts its ReLU binaries, not x and y."""
 
     status: str  # of the surrogate: optimal, core_optimal, time_limit or unverified
@@ -35,7 +35,7 @@ class Result:
     seconds: float
     follower_solves: int
     network_objective: float | None  # of the network's own decision, repaired but not refined
-    surrogate: Report | None
+    surrogate: SurrogateReport | None
     timings: dict[str, float]
     message: str | None  # why the solve stopped early, if a step failed
 
@@ -50,7 +50,7 @@ class State:
         self.bound = -np.inf  # on f·x + g·y; infinite once the problem is proved infeasible
         self.replies: dict[bytes, Reply | None] = {}
         self.network_cost: float | None = None
-        self.surrogate: Report | None = None
+        self.surrogate: SurrogateReport | None = None
         self.timings: dict[str, float] = {}
         self.message: str | None = None
 
@@ -94,14 +94,17 @@ class State:
         size = float(np.abs(problem.f) @ np.abs(best.x) + np.abs(problem.g) @ np.abs(best.y))
         return self.cost - bound <= min(GAP_TOLERANCE * size, 1e-3 + 1e-12 * size)
 
+    def contradicts(self, bound: float) -> bool:
+        return bound > self.cost + 1e-5 * max(abs(self.cost), 1)
+
     @property
     def closed(self) -> bool:
         return self.closes(self.bound)
 
-    def result(self) -> Result:
-        """Check the solution once more, outside any solver, and give it its earned status."""
-        problem, best = self.problem, self.best
-        if self.bound > self.cost + 1e-5 * max(abs(self.cost), 1):
+    def result(self, problem: Bilevel) -> Result:
+        """Check the solution against the problem as it was given, and give it its earned status."""
+        best = self.best
+        if self.contradicts(self.bound):
             self.bound, self.message = -np.inf, "a bound contradicted the solution, and was dropped"
         bound = self.cost if self.closed else self.bound
         proved = problem.reported(bound) if np.isfinite(bound) else None

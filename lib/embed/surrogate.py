@@ -114,7 +114,7 @@ class SlackSurrogate(Surrogate):
 
 
 class CollapsedSlack(Surrogate):
-    """The slack model where y = 0 is best: its optimum is λ·max(φ_G, 0), so φ_G is minimised."""
+    """The slack model on the paper's knapsacks. y = 0 is best, so the optimum is λ·max(φ_G, 0)."""
 
     def __init__(self, problem: Bilevel, circuit: Circuit, unit: float, penalty: float) -> None:
         super().__init__(problem, circuit, unit * exchange_rate(problem))

@@ -41,7 +41,7 @@ def solve_exact(state: State) -> None:
                 break
         else:  # rounding let x slip past its cut, so settle x and shut it out
             if (reply := seen[key]) is not None:
-                state.offer(follower.favourite(reply, state.last_moment))
+                state.offer(follower.break_ties(reply, state.last_moment))
             add_exclusion(master.model, master.x, problem, x)
             excluded.add(key)
         if state.closed:
@@ -51,7 +51,7 @@ def solve_exact(state: State) -> None:
         if state.closes(outcome.bound) and len(model.cost) <= SMALL_MASTER:
             outcome = solve_milp(model, state.last_moment, confirm=True)
         inside = state.best is not None and state.best.x[problem.linking].tobytes() not in excluded
-        if inside and outcome.bound > state.cost + 1e-5 * max(abs(state.cost), 1):
+        if inside and state.contradicts(outcome.bound):
             raise SolverError("a relaxation's bound contradicts a verified solution")
         # The bound is only as precise as the costs are small, and a later solution may be smaller.
         state.prove(outcome.bound, precision=1e-8 * largest(model.cost))

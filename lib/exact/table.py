@@ -1,6 +1,5 @@
 """Exact knapsack interdiction with whole weights (Weninger and Fukasawa, IPCO 2023)."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -57,12 +56,13 @@ def whole_items(problem: Bilevel) -> Items | None:
     return Items(blocker, profit, weight, cost, capacity, allowance)
 
 
-def bound_layers(items: Items, table: Array, deadline: float = np.inf) -> Iterator[Array]:
+def bound_table(items: Items, layers: int, deadline: float = np.inf) -> Array:
     """T[i, k, c], from the last item back: the value if the players decide item by item.
 
     T[i, k, c] = min(T[i+1, k − v_i, c], max(T[i+1, k, c], p_i + T[i+1, k, c − w_i])). The follower
-    knows less in that game, so T is a lower bound. A `table` of two layers is reused in turn.
+    knows less in that game, so T is a lower bound. Fewer `layers` than n + 1 are reused in turn.
     """
+    table = np.zeros((layers, items.budget + 1, items.capacity + 1), items.profit.dtype)
     for i in reversed(range(len(items.cost))):
         seconds_left(deadline)
         w, v = items.weight[i], items.cost[i]
@@ -72,17 +72,14 @@ def bound_layers(items: Items, table: Array, deadline: float = np.inf) -> Iterat
         np.maximum(layer[:, w:], later[:, w:], out=layer[:, w:])
         if v <= items.budget:
             np.minimum(layer[v:], later[: items.budget + 1 - v], out=layer[v:])
-        yield layer
+    return table
 
 
 def lower_bound(problem: Bilevel) -> float:
     """T[0, K, C] alone, for instances whose whole table is too large to keep."""
     items = whole_items(problem)
     assert items is not None
-    table = np.zeros((2, items.budget + 1, items.capacity + 1), items.profit.dtype)
-    for _ in bound_layers(items, table):
-        pass
-    return float(table[0, -1, -1]) * (problem.opposition or 1.0)
+    return float(bound_table(items, 2)[0, -1, -1]) * (problem.opposition or 1.0)
 
 
 def solve_by_table(state: State, items: Items) -> None:
@@ -92,9 +89,7 @@ def solve_by_table(state: State, items: Items) -> None:
     """
     problem, deadline = state.problem, state.deadline
     n, kappa = len(items.cost), problem.opposition or 1.0
-    table = np.zeros((n + 1, items.budget + 1, items.capacity + 1), items.profit.dtype)
-    for _ in bound_layers(items, table, deadline):
-        pass
+    table = bound_table(items, n + 1, deadline)
     best = np.inf
     # A node is (bound, next item, budget left, f with c running backwards, blocked as bits).
     stack = [(float(table[0, -1, -1]), 0, items.budget, table[n, 0].copy(), 0)]

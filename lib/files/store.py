@@ -29,7 +29,7 @@ def beside(path: Path, role: str) -> Path:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` only once it is complete."""
-    scratch = path.with_name(f".{path.name}.partial")
+    scratch = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -58,7 +58,7 @@ def check_destination(path: Path, kind: str) -> None:
 
 
 def set_aside(*paths: Path) -> None:
-    """Move those that exist into one new folder, earlier/N/ beside them, and say so."""
+    """Move those that exist into the first earlier/N/ beside them that has room, and say so."""
     if found := [path for path in paths if path.exists()]:
         folders = (found[0].parent / "earlier" / str(number) for number in count(1))
         folder = next(

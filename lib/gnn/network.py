@@ -120,7 +120,10 @@ class GraphNetwork(Network):
             self.dW[f"layer{layer}.{t}{s}.bias"][...] = bias
 
     def first_layer(self, batch: Batch) -> tuple[States, Step]:
-        """H⁰_t = X_t·W_t + b_t, folded into layer 1 as (A·X)·(W·W'), because A·X never changes."""
+        """H⁰_t = X_t·W_t + b_t, folded into layer 1 as (A·X)·(W·W'), because A·X never changes.
+
+        `states` has the same step unfolded.
+        """
         E = {t: self.W[f"input.{t}"] for t in TYPES}  # (features + 1, d)
         H, blocks, matrices = {}, {}, {}
         for s in TYPES:

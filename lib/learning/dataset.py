@@ -39,6 +39,10 @@ class Group:
     follower_value: Array  # φ(x)
     leader_value: Array  # g·y after the reply
 
+    @property
+    def labels(self) -> int:
+        return int(np.isfinite(self.follower_value).sum())
+
     @staticmethod
     def unlabelled(job: Job, round_: int, decisions: int) -> "Group":
         x, labels = np.tile(job.problem.x.lower, (decisions, 1)), np.full((2, decisions), np.nan)
@@ -52,10 +56,12 @@ class Dataset:
     problems: dict[int, Bilevel]
     groups: list[Group]
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Path, run: str = "") -> None:
+        """`run` is the same in the shards that belong together."""
         arrays = store.pack("problem", [problem_record(p) for p in self.problems.values()])
         arrays |= {"instances": np.array(list(self.problems)), **pack_groups(self.groups)}
-        store.save(path, "dataset", {"settings": asdict(self.settings), "seed": self.seed}, arrays)
+        meta = {"settings": asdict(self.settings), "seed": self.seed, "run": run}
+        store.save(path, "dataset", meta, arrays)
 
 
 def load_dataset(paths: Sequence[Path]) -> Dataset:
@@ -153,7 +159,8 @@ def newest_dataset(path: Path) -> list[Path]:
     newest = max([*path.parent.glob(path.name), *shards], key=os.path.getmtime, default=path)
     if newest == path:
         return [path] * path.exists()
-    return [shard for shard in shards if store.meta_of(shard) == store.meta_of(newest)]
+    run = store.meta_of(newest).get("run")
+    return [shard for shard in shards if store.meta_of(shard).get("run") == run]
 
 
 def fingerprint(problems: Iterable[Bilevel], *others: object) -> str:

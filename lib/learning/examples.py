@@ -19,11 +19,8 @@ Batches = list[tuple[Batch, Array]]
 
 class Examples:
     def __init__(self, data: Dataset, settings: Settings, seed: int) -> None:
-        self.data, self.settings, self.seed = (
-            replace(data, groups=list(data.groups)),
-            settings,
-            seed,
-        )
+        self.data = replace(data, groups=list(data.groups))
+        self.settings, self.seed = settings, seed
         problems = progress_bar(data.problems.items(), "graphs", len(data.problems))
         self.graphs = {i: graph_of(problem, settings) for i, problem in problems}
         self.inputs = {t: X.shape[1] for t, X in next(iter(self.graphs.values())).features.items()}
@@ -71,10 +68,8 @@ class Examples:
         """Rows (leader variables, label, prediction) on the test split."""
         rows = [np.zeros((0, 3))]
         for batch, labels in self.batches(TEST):
-            sizes, predictions = (
-                np.repeat(batch.counts["x"], batch.S),
-                model.network.forward(batch)[0],
-            )
+            sizes = np.repeat(batch.counts["x"], batch.S)
+            predictions, _ = model.network.forward(batch)
             rows.append(np.column_stack([sizes, labels.ravel(), predictions.ravel()]))
         table = np.concatenate(rows)
         return table[~np.isnan(table[:, 1])]

@@ -61,7 +61,7 @@ class Ledger:
     def has(self, job: Job) -> bool:
         """A group with a label missing is tried again: it may have run out of time."""
         group = self.groups.get(self.keys[job]) or self.found.get(self.keys[job])
-        return group is not None and bool(np.isfinite(group.follower_value).all())
+        return group is not None and group.labels == len(group.x)
 
     def waves(self) -> Iterator[list[Job]]:
         """One group of each instance, then the rest of those instances that got a label in it."""
@@ -70,8 +70,8 @@ class Ledger:
         yield [job for job in jobs if job is firsts[job.instance]]
         rest = []
         for job in jobs:
-            if np.isnan((first := self[firsts[job.instance]]).follower_value).all():
-                self.groups[self.keys[job]] = replace(first, index=job.index)
+            if not (first := self[firsts[job.instance]]).labels:
+                self[job] = replace(first, index=job.index)
             elif job is not firsts[job.instance]:
                 rest.append(job)
         yield rest
@@ -81,7 +81,8 @@ class Ledger:
         return replace(group, instance=job.instance, split=job.split)
 
     def __setitem__(self, job: Job, group: Group) -> None:
-        self.groups[self.keys[job]] = group
+        if self.keys[job] not in self.groups or group.labels >= self[job].labels:
+            self.groups[self.keys[job]] = group
         if time.monotonic() > self.next_save:
             self.save()
 

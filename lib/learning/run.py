@@ -25,7 +25,7 @@ class Run:
             opposed = all(problem.opposition for problem in data.problems.values())
             settings = replace(settings, target="follower" if opposed else "leader")
         self.settings, self.seed, self.out = settings, seed, out
-        self.examples, self.given = Examples(data, settings, seed), len(data.groups)
+        self.examples = Examples(data, settings, seed)
         self.round = min(self.examples.newest_rounds().values())
         self.network = new_network(settings, self.examples.inputs, np.float32)
         self.network.initialise(np.random.default_rng([seed, 0]))
@@ -103,7 +103,7 @@ class Run:
         if not same:
             store.set_aside(self.out, samples)
         model.save(self.out)
-        if len(self.examples.data.groups) == self.given:
+        if not any(group.round for group in self.examples.data.groups):
             return [self.out]
         if pending.exists():
             pending.replace(samples)

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import optimize
 
 from ..core.errors import OutOfTime
-from ..core.problem import Array, Variables, broken_rows, row_index, row_max
+from ..core.problem import Array, broken_rows, row_index, row_max
 from .highs import run_highs
 from .milp import Milp, Outcome
 from .presolve import tamed
@@ -118,8 +118,9 @@ def _opinions(
         slack = 1e-5 * float(np.abs(model.cost) @ np.abs(second.values))
         if second.bound + slack >= first.bound:
             second = Outcome(second.status, second.values, first.bound)
-    runs = [run for run in (first, second) if run]
-    return runs or [Outcome("stopped")]
+    # A run that fails confirms nothing, but ordinary numbers need only the cautious one.
+    runs = [first, second] if first or confirm else [second]
+    return [run or Outcome("stopped") for run in runs]
 
 
 def _run(
@@ -149,7 +150,7 @@ def _run(
 
 def _checked(model: Milp, point: Array, deadline: float) -> Array | None:
     """The point with its integers rounded, and the rest solved again if it leans on a tolerance."""
-    rounded = Variables(model.lower, model.upper, model.integer).snap(point)
+    rounded = model.snap(point)
     settled = model.integer.all() or (model.lower == model.upper)[model.integer].all()
     if not broken_rows(*model.upper_rows, rounded, model.integer | (not settled)).any():
         return rounded
@@ -162,7 +163,7 @@ def _checked(model: Milp, point: Array, deadline: float) -> Array | None:
 
 def _split(model: Milp, point: Array) -> list[Milp]:
     """Below, above and at the point's value of the integer that hides the most."""
-    rounded = Variables(model.lower, model.upper, model.integer).snap(point)
+    rounded = model.snap(point)
     matrix, limit = model.upper_rows
     broken = broken_rows(matrix, limit, rounded, model.integer)[row_index(matrix)]
     blame = row_max(matrix.indices, matrix.data * np.where(broken, 1.0, 1e-12), len(point))

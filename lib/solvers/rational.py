@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from ..core.errors import seconds_left
-from ..core.problem import ROUNDING, Array
+from ..core.problem import ROUNDING, Array, broken_rows, largest
 from .milp import Milp, Outcome
 
 FAR = 10**80  # stands in for an infinite bound
@@ -54,10 +54,8 @@ class Tableau:
     def restore(self, row: int, too_low: bool) -> bool:
         """One step of the dual simplex method, by Bland's rule; False if the row cannot be met."""
         slope, costs = self.entries[row] * (1 if too_low else -1), self.entries[-1]
-        can_rise, can_fall = (
-            self.at < self.upper[self.nonbasic],
-            self.at > self.lower[self.nonbasic],
-        )
+        can_rise = self.at < self.upper[self.nonbasic]
+        can_fall = self.at > self.lower[self.nonbasic]
         helpful = np.flatnonzero((slope > 0) & can_rise | (slope < 0) & can_fall).tolist()
         if helpful:
             column = min(
@@ -72,29 +70,40 @@ class Tableau:
         return [replace(self, upper=upper), replace(self, lower=lower)]
 
 
-def _first_tableau(model: Milp) -> tuple[Tableau, int, int]:
+def _row_errors(model: Milp, matrix: Array) -> Array:
+    """How far the numbers that `as_typed` has to round can move each row."""
+    rounded = np.vectorize(lambda value: as_typed(float(value))[1], [bool])
+    size = np.maximum(np.abs(model.lower), np.abs(model.upper))
+    moves = (matrix != 0) & (rounded(matrix) | rounded(model.lower) | rounded(model.upper))
+    terms = np.multiply(np.abs(matrix), size, out=np.zeros_like(matrix), where=moves)
+    limits = np.array([model.low, model.high])
+    limits[0, list(model.exact_low)] = 0.0
+    total = terms.sum(axis=1) + np.where(rounded(limits), np.abs(limits), 0.0).max(axis=0)
+    return np.asarray(ROUNDING * total)
+
+
+def _first_tableau(model: Milp, matrix: Array, errors: Array) -> tuple[Tableau, int, int]:
     """The tableau, and what stands for 1 in its variables and in its objective's coefficients."""
-    lower, upper = ([as_typed(v)[0] for v in side.tolist()] for side in (model.lower, model.upper))
-    lines = []
-    for i, line in enumerate([*model.matrix.toarray().tolist(), model.cost.tolist()]):
-        terms, rounded = zip(*map(as_typed, line), strict=True)
-        scale = math.lcm(*(term.denominator for term in terms))
-        lines.append([int(term * scale) for term in terms])
-        if i == len(model.low):
-            break
-        for bounds, limit, outward in ((lower, model.low[i], -1), (upper, model.high[i], 1)):
-            bound, blurred = as_typed(float(limit))
-            if outward < 0 and i in model.exact_low:
-                bound, blurred = model.exact_low[i], False
-            if (blurred or any(rounded)) and math.isfinite(limit):  # allow for its rounding error
-                bound += outward * Fraction(f"{ROUNDING * max(abs(limit), *map(abs, line)):.0e}")
-            bounds.append(bound * scale * (FAR if math.isinf(limit) else 1))
-    one, n = math.lcm(*(bound.denominator for bound in lower + upper)), len(model.cost)
-    low, high = (np.array([int(bound * one) for bound in side], object) for side in (lower, upper))
+    rows = [[as_typed(v)[0] for v in row] for row in [*matrix.tolist(), model.cost.tolist()]]
+    scales = [math.lcm(*(term.denominator for term in row)) for row in rows]
+    entries = [[int(term * scale) for term in row] for row, scale in zip(rows, scales, strict=True)]
+    sides = []
+    for columns, limits, outward in ((model.lower, model.low, -1), (model.upper, model.high, 1)):
+        sides.append([as_typed(bound)[0] for bound in columns.tolist()])
+        for i, limit in enumerate(limits.tolist()):
+            bound = as_typed(limit)[0] * (FAR if math.isinf(limit) else 1)
+            bound = model.exact_low.get(i, bound) if outward < 0 else bound
+            sides[-1].append(scales[i] * (bound + outward * Fraction(f"{errors[i]:.0e}")))
+    one, n = math.lcm(*(bound.denominator for side in sides for bound in side)), len(model.cost)
+    low, high = (np.array([int(bound * one) for bound in side], object) for side in sides)
     nearest_zero = np.minimum(np.maximum(low[:n], 0), high[:n])
     at = np.where(model.cost > 0, low[:n], np.where(model.cost < 0, high[:n], nearest_zero))
     basic = n + np.arange(len(model.low))
-    return Tableau(np.array(lines, object), 1, basic, np.arange(n), at, low, high), one, scale
+    return (
+        Tableau(np.array(entries, object), 1, basic, np.arange(n), at, low, high),
+        one,
+        scales[-1],
+    )
 
 
 def within_reach(model: Milp, effort: int) -> bool:
@@ -107,7 +116,10 @@ def solve_rational(model: Milp, effort: int, deadline: float) -> Outcome | None:
     n, cells = len(model.cost), len(model.cost) * (len(model.low) + 1)
     if not within_reach(model, effort):
         return None
-    first, one, cost_scale = _first_tableau(model)
+    matrix = model.matrix.toarray()
+    if not np.isfinite(errors := _row_errors(model, matrix)).all():
+        return None
+    first, one, cost_scale = _first_tableau(model, matrix, errors)
     integer = np.append(model.integer, np.zeros(len(model.low), bool))
     parts, best, least = [first], None, Fraction(FAR**3)
     while parts:
@@ -137,6 +149,9 @@ def solve_rational(model: Milp, effort: int, deadline: float) -> Outcome | None:
             best[part.basic], best[part.nonbasic] = values / unit, part.at / one
     if best is None:
         return Outcome("infeasible", None, np.inf)
-    if np.abs(best[:n]).max() > math.isqrt(FAR):  # at the far end of a ray that costs nothing
+    point = model.snap(best[:n])
+    if largest(point) > math.isqrt(FAR):  # at the far end of a ray that costs nothing
         return None
-    return Outcome("optimal", best[:n], float(least), least)
+    if errors.any() and broken_rows(*model.upper_rows, point, model.integer).any():
+        return None  # it leans on the widened rows
+    return Outcome("optimal", point, float(least), least)
