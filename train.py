@@ -182,7 +182,7 @@ def main() -> int:
     given = {name: value for name in OVERRIDES if (value := getattr(args, name)) is not None}
     run = Run(data, replace(data.settings, **given), args.seed, args.out)
     if run.resume(insist=args.resume):
-        cli.say(f"Resuming after epoch {len(run.history)}.")
+        cli.say(f"Resuming after epoch {len(run.history)} of the {run.settings.epochs} asked for.")
     elif args.resume:
         cli.say("No checkpoint yet.")
     with workers(args.jobs) as executor:

@@ -180,7 +180,7 @@ def test_a_late_failure_keeps_the_verified_solution(monkeypatch):
         raise SolverError("HiGHS crashed")
 
     problem = tiny_bilevel(np.random.default_rng(0), coupled=False)
-    monkeypatch.setattr("lib.exact.cutting.solve_milp", crash)
+    monkeypatch.setattr("lib.exact.cutting.bound_milp", crash)
     result = solve(problem, method="exact")
     assert (result.status, result.message) == ("feasible", "stopped early: HiGHS crashed")
     assert problem.sense * (result.bound - enumerated_optimum(problem)) <= 0

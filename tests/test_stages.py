@@ -141,11 +141,19 @@ def test_earlier_work_is_used_again_or_moved_aside(folder, tmp_path):
     assert "artifacts/earlier/1" in run_stage(tmp_path, "train", "--epochs", 0).stderr
     assert "untrained" in run_stage(tmp_path, "embed_solve", KNAPSACK).stderr
     fewer = run_stage(tmp_path, "gen_data", *SMALL[:-1], 10, "--jobs", 1).stderr
-    assert "Using 10 groups" in fewer and "artifacts/earlier/1" in fewer
+    assert "Using 10 groups" in fewer and "artifacts/earlier/2" in fewer
     for name in os.listdir(old):
-        assert_same_arrays(new / "earlier" / "1" / name, old / name)
+        assert_same_arrays(
+            new / "earlier" / ("2" if name == "data.npz" else "1") / name, old / name
+        )
     assert "Moved" not in run_stage(tmp_path, "gen_data", *SMALL, "--jobs", 1).stderr
     assert_same_arrays(new / "data.npz", old / "data.npz")
+
+
+def test_training_on_a_models_own_samples_leaves_them_in_place(folder, tmp_path):
+    samples = shutil.copytree(folder / "artifacts", tmp_path / "artifacts") / "model.samples.npz"
+    run_stage(tmp_path, "train", "--data", samples, "--epochs", 1, "--jobs", 1)
+    assert len(load_dataset([samples]).groups) == 160
 
 
 def test_merged_and_fresh_datasets_are_all_learned_from_and_kept(folder, tmp_path):

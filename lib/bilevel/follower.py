@@ -11,7 +11,7 @@ from scipy import sparse
 
 from ..core.errors import InputError, OutOfTime, SolverError
 from ..core.problem import ROUNDING, Array, Bilevel, Reply, largest, row_index, row_max
-from ..solvers.certify import PRECISION, exact_effort, solve_milp
+from ..solvers.certify import DELICATE, PRECISION, exact_effort, solve_milp
 from ..solvers.highs import run_highs
 from ..solvers.milp import Milp, Outcome
 from ..solvers.rational import solve_rational, within_reach
@@ -137,10 +137,16 @@ def high_point(problem: Bilevel) -> tuple[Milp, Array, Array]:
 
 
 def _least_value(problem: Bilevel, deadline: float) -> float:
-    """A lower bound on q·y over the rows of both levels."""
+    """A lower bound on φ, from the rows of both levels."""
     model, _, y = high_point(problem)
     model.cost[y], model.integer = problem.q, np.zeros_like(model.integer)
     bound = max(solve_milp(model, deadline).bound, problem.y.least(problem.q))
+    if model.spread > DELICATE:  # then that can be far too low; try a reply that suits every x
+        rows, safe = problem.follower, Milp()
+        room = rows.limit - problem.x.span_of(rows.on_x)[1]
+        safe.add_rows([(rows.on_y, safe.add_variables(problem.y, -problem.q))], high=room)
+        if (values := solve_milp(safe, deadline, gap=0.1).values) is not None:
+            bound = max(bound, float(problem.q @ values))
     if bound == -np.inf:
         raise OutOfTime
     if bound == np.inf:  # the rows cannot be met, so any number will do

@@ -9,7 +9,7 @@ from ..bilevel.prices import relaxation_prices
 from ..bilevel.state import State
 from ..core.errors import InputError, SolverError
 from ..core.problem import Array, Reply, largest
-from ..solvers.certify import solve_milp
+from ..solvers.certify import bound_milp
 from ..solvers.milp import Milp
 from .table import MAX_TABLE_BYTES, solve_by_table, whole_items
 
@@ -47,9 +47,9 @@ def solve_exact(state: State) -> None:
         if state.closed:
             return
         model = master.relaxation()
-        outcome = solve_milp(model, state.last_moment)
+        outcome = bound_milp(model, state.last_moment)
         if state.closes(outcome.bound) and len(model.cost) <= SMALL_MASTER:
-            outcome = solve_milp(model, state.last_moment, confirm=True)
+            outcome = bound_milp(model, state.last_moment, confirm=True)
         inside = state.best is not None and state.best.x[problem.linking].tobytes() not in excluded
         if inside and state.contradicts(outcome.bound):
             raise SolverError("a relaxation's bound contradicts a verified solution")

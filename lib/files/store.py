@@ -57,17 +57,17 @@ def check_destination(path: Path, kind: str) -> None:
         raise InputError(f"{path}: is not a {kind}, so it is not overwritten; choose another name")
 
 
-def set_aside(*paths: Path) -> None:
-    """Move those that exist into the first earlier/N/ beside them that has room, and say so."""
+def set_aside(*paths: Path, folder: Path | None = None) -> Path | None:
+    """Move those that exist into `folder`, or a new earlier/N/ beside them, and say so."""
     if found := [path for path in paths if path.exists()]:
         folders = (found[0].parent / "earlier" / str(number) for number in count(1))
-        folder = next(
-            folder for folder in folders if not any((folder / p.name).exists() for p in paths)
-        )
+        folder = folder or next(folder for folder in folders if not folder.exists())
         folder.mkdir(parents=True, exist_ok=True)
         for path in found:
             path.rename(folder / path.name)
-        print(f"Moved the earlier {', '.join(p.name for p in found)} to {folder}.", file=sys.stderr)
+        names = ", ".join(path.name for path in found)
+        print(f"Moved the earlier {names} to {folder}.", file=sys.stderr)
+    return folder
 
 
 def save(path: Path, kind: str, meta: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:

@@ -25,6 +25,7 @@ class Run:
             opposed = all(problem.opposition for problem in data.problems.values())
             settings = replace(settings, target="follower" if opposed else "leader")
         self.settings, self.seed, self.out = settings, seed, out
+        self.earlier: Path | None = None  # where the files of the run before this one go
         self.examples = Examples(data, settings, seed)
         self.round = min(self.examples.newest_rounds().values())
         self.network = new_network(settings, self.examples.inputs, np.float32)
@@ -77,7 +78,7 @@ class Run:
                 "train without --resume"
             )
         if not fits or not (insist or meta["settings"]["epochs"] == self.settings.epochs):
-            store.set_aside(path, self.file("pending"))
+            self.earlier = store.set_aside(path, self.file("pending"))
             return False
         with store.opened(path, "checkpoint") as (_, arrays):
             self.network.weights[:], self.best = arrays["weights"], arrays["best"]
@@ -101,7 +102,7 @@ class Run:
         except InputError:  # there is none, or this release cannot read it
             same = False
         if not same:
-            store.set_aside(self.out, samples)
+            store.set_aside(self.out, samples, folder=self.earlier)
         model.save(self.out)
         if not any(group.round for group in self.examples.data.groups):
             return [self.out]

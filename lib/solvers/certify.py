@@ -5,6 +5,7 @@ exact arithmetic; a larger one is tamed, solved twice, and split where a solutio
 """
 
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 from scipy import optimize
@@ -22,7 +23,7 @@ PERILOUS = 1e7  # and past which, if taming leaves it, two runs have been wrong 
 TINY, BRIEF, FULL = 20_000, 200_000, 5_000_000  # efforts in exact arithmetic; the last takes 0.5 s
 MAX_PARTS = 500
 PRECISION = 1e-9  # of an optimum, relative to its terms
-QUICK = {
+OPTIONS = {
     "mip_abs_gap": 1e-9,
     "mip_feasibility_tolerance": 1e-9,
     # On problems of a follower's size these cost several times the search that they save.
@@ -33,35 +34,45 @@ QUICK = {
     "mip_heuristic_run_feasibility_jump": False,
     "mip_pool_soft_limit": 10,
 }
-# Presolve and tight tolerances have each lost solutions, so the second opinion has neither.
-CAUTIOUS = {key: value for key, value in QUICK.items() if "tolerance" not in key}
-CAUTIOUS["presolve"] = False
 
 
-def solve_milp(model: Milp, deadline: float, gap: float = 0.0, confirm: bool = False) -> Outcome:
-    """`optimal` is within the relative `gap`. What time or precision leaves open is `stopped`.
-
-    `confirm` asks for a second opinion on the optimum even where the numbers are ordinary.
-    """
+def solve_milp(model: Milp, deadline: float, gap: float = 0.0) -> Outcome:
+    """`optimal` is within the relative `gap`. What time or precision leaves open is `stopped`."""
     outcome, effort = Outcome("stopped"), exact_effort(model)
     with suppress(OutOfTime):
         if exact := solve_rational(model, effort, deadline):
             return exact
-        outcome = _search(model, effort > TINY, confirm, deadline, gap)
+        outcome = _search(model, effort > TINY, deadline, gap)
         if outcome.status == "stopped" and effort < FULL:
             return solve_rational(model, FULL, deadline) or outcome
     return outcome
+
+
+def bound_milp(model: Milp, deadline: float, confirm: bool = False) -> Outcome:
+    """A proved bound, and the rounded point behind it, which is not checked.
+
+    `confirm` asks for a second opinion even where the numbers are ordinary.
+    """
+    effort = exact_effort(model)
+    if exact := solve_rational(model, effort, deadline):
+        return exact
+    runs = sorted(
+        _opinions(model, effort > TINY, confirm, deadline, 0.0), key=lambda run: run.bound
+    )
+    points = (model.snap(run.values) for run in runs if run.values is not None)
+    return replace(runs[0], values=next(points, None))
 
 
 def exact_effort(model: Milp) -> int:
     """How much exact arithmetic is worth trying before floating point."""
     if (spread := model.spread) <= DELICATE:
         return TINY
-    relaxation = tamed(model) if spread > PERILOUS else None
+    few_branches = (model.integer & (model.lower < model.upper)).sum() <= 16
+    relaxation = tamed(model) if spread > PERILOUS and few_branches else None
     return FULL if relaxation and relaxation[0].spread > PERILOUS else BRIEF
 
 
-def _search(model: Milp, delicate: bool, confirm: bool, deadline: float, gap: float) -> Outcome:
+def _search(model: Milp, delicate: bool, deadline: float, gap: float) -> Outcome:
     best, least, unsettled = None, np.inf, []
     parts = [(model, -np.inf)]
     with suppress(OutOfTime):
@@ -69,7 +80,7 @@ def _search(model: Milp, delicate: bool, confirm: bool, deadline: float, gap: fl
             if not parts:
                 break
             part, bound = parts[-1]
-            runs = _opinions(part, delicate, confirm, deadline, gap)
+            runs = _opinions(part, delicate, False, deadline, gap)
             if any(run.status == "unbounded" for run in runs):
                 return Outcome("unbounded")
             bound = max(bound, min(run.bound for run in runs))
@@ -103,16 +114,20 @@ def _opinions(
     if relaxation is None:
         return [Outcome("infeasible", None, np.inf)]
     model, constant = relaxation
-    first = _run(model, constant, QUICK | {"mip_rel_gap": gap}, deadline)
+    first = _run(model, constant, OPTIONS | {"mip_rel_gap": gap}, deadline)
     confirm |= delicate and model.spread > DELICATE
     if first and first.values is not None and (gap or not confirm):
         return [first]
+    # Presolve and tight tolerances have each lost solutions; a wide one lets a big-M leak.
+    options = {"mip_feasibility_tolerance": min(max(1e-3 / model.spread, 1e-9), 1e-6)}
     if (model.integer & (model.lower < model.upper)).any():
-        # Solvers miss a solution that only just fits, so widen the rows; a check follows anyway.
+        # Solvers miss a solution that only just fits, so widen the rows.
         model, matrix = model.copy(), model.matrix
-        margin = 1e-8 * row_max(row_index(matrix), matrix.data, len(model.low))
+        share = np.where(model.integer, 1e-12, 1e-8)[matrix.indices]
+        margin = row_max(row_index(matrix), share * matrix.data, len(model.low))
         model.low, model.high = model.low - margin, model.high + margin
-    second = _run(model, constant, CAUTIOUS | {"mip_rel_gap": gap}, deadline)
+    options |= {"presolve": False, "mip_rel_gap": gap}
+    second = _run(model, constant, OPTIONS | options, deadline)
     if first and second and first.values is not None and second.values is not None:
         # Its wider tolerances gain it a little, which refutes nothing.
         slack = 1e-5 * float(np.abs(model.cost) @ np.abs(second.values))
