@@ -160,7 +160,8 @@ class NetworkSolve:
         if (decision := self.domain.from_printed(values[x], self.state.last_moment)) is None:
             return None
         found = self.surrogate.linearised(decision)
-        return found if self.surrogate.minimised else replace(found, value=milp.cost @ values)
+        value = found.value if self.surrogate.minimised else float(milp.cost @ values)
+        return replace(found, value=value)
 
     def rule_out(self, reply: Reply | None) -> bool:
         """After a repair that gave no solution, narrow the domain; False if that cannot help."""

@@ -132,7 +132,8 @@ def label_group(settings: Settings, seed: int, round_: int, model: Model | None,
 def label(ledger: Ledger, executor: Executor | None = None) -> Dataset:
     """Label the groups that the ledger lacks. The result is the same on any executor."""
     work = partial(label_group, ledger.settings, ledger.seed, ledger.round, ledger.model)
-    chunk = 25 if follower_of(ledger.jobs[0].problem).quick else 1
+    quick = follower_of(ledger.jobs[0].problem).quick
+    chunk = 25 if quick else min(len(ledger.jobs) // len(ledger.problems), 8)
     waves = (
         zip(jobs, ordered_map(work, jobs, executor, chunk), strict=True) for jobs in ledger.waves()
     )

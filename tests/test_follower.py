@@ -5,7 +5,8 @@ import pytest
 from helpers import enumerated_cost, grid, holds, small_knapsack, tiny_bilevel
 from scipy import optimize
 
-from lib.bilevel.follower import high_point
+from lib import from_interdiction
+from lib.bilevel.follower import Follower, high_point
 from lib.bilevel.interdiction import follower_of
 from lib.learning.families import assignment, multiknapsack
 from lib.solvers.knapsack import solve_knapsack
@@ -106,3 +107,13 @@ def test_a_cut_keeps_every_optimal_reply_and_binds_at_its_own_decision(seed):
             model.fix(x, decision)
             least = solve_rational(model, 10**7, np.inf).bound
             assert least == pytest.approx(value) if decision == own else least <= value + 1e-9
+
+
+@pytest.mark.parametrize("rows", [1, 2, 9])
+def test_one_solve_breaks_the_ties_of_a_packing_follower(rows, monkeypatch):
+    monkeypatch.delattr(Follower, "break_ties")
+    rng = np.random.default_rng(rows)
+    for _ in range(15):
+        problem = from_interdiction(rng.integers(0, 3, 7), rng.integers(0, 4, (rows, 7)), 6, 1, 7)
+        problem, x = replace(problem, g=rng.integers(-9, 10, 7) / 10), 1.0 * (rng.random(7) < 0.2)
+        assert follower_of(problem).reply(x).cost == pytest.approx(enumerated_cost(problem, x))

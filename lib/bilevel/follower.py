@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from ..core.errors import InputError, OutOfTime, SolverError
-from ..core.problem import ROUNDING, Array, Bilevel, Reply, largest, row_index, row_max
+from ..core.problem import ROUNDING, Array, Bilevel, Reply, grain, largest, row_index, row_max
 from ..solvers.certify import DELICATE, PRECISION, exact_effort, solve_milp
 from ..solvers.highs import run_highs
 from ..solvers.milp import Milp, Outcome
@@ -45,13 +45,30 @@ class Follower:
             raise SolverError("the follower's reply failed the check of its rows")
         reply = self._costed(x, y, float(problem.q @ y))
         if problem.oracle is None:
-            unsettled = problem.coupled or not problem.opposition
+            unsettled = problem.coupled or (not problem.opposition and self.profit is problem.q)
         else:  # it breaks ties itself, but cannot set the leader's variables that it does not see
             unsettled = problem.coupled and not problem.linking.all()
         return self.break_ties(reply, deadline) if unsettled else reply
 
+    @cached_property
+    def profit(self) -> Array:
+        """What `optimum` maximises: q, or where that settles ties in the same solve, W·q − g.
+
+        In whole units, W exceeds any change in g·y, so the least gain in q·y still comes first.
+        """
+        problem, y = self.problem, self.problem.y
+        if problem.opposition or problem.coupled or not (problem.linking.all() and y.integer.all()):
+            return problem.q
+        q_unit, g_unit, span = grain(problem.q), grain(problem.g), y.upper - y.lower
+        if q_unit is None or g_unit is None or np.isinf(span).any():
+            return problem.q
+        q, g = np.round(problem.q / q_unit), np.round(problem.g / g_unit)
+        joint = (np.abs(g) @ span + 1) * q - g
+        size = np.abs(joint) @ np.maximum(np.abs(y.lower), np.abs(y.upper))
+        return np.asarray(joint) if size * PRECISION < 0.1 else problem.q
+
     def optimum(self, x: Array, deadline: float) -> Array | None:
-        values = _proved(solve_milp(self._own_milp(x, self.problem.q), deadline))
+        values = _proved(solve_milp(self._own_milp(x, self.profit), deadline))
         return None if values is None else values[len(x) :]
 
     def break_ties(self, reply: Reply, deadline: float) -> Reply:
@@ -102,6 +119,8 @@ class Follower:
             b_ub=(rows.limit - rows.on_x @ x) / scale,
             bounds=np.column_stack([problem.y.lower, problem.y.upper]),
         )
+        if result.status == 1:
+            raise OutOfTime
         if result.status != 0:
             return None
         return -result.ineqlin.marginals * largest(problem.q) / scale, result.x

@@ -48,11 +48,12 @@ class Packing(Interdicted):
     def optimum(self, x: Array, deadline: float) -> Array | None:
         if is_zero_one(self.problem, self.upper):
             with suppress(TooManyStates):
-                return self.pack(self.problem.q * self.upper * self.unblocked(x), deadline)
+                return self.pack(self.profit * self.upper * self.unblocked(x), deadline)
         return super().optimum(x, deadline)
 
     def pack(self, profit: Array, deadline: float) -> Array:
-        if len(self.capacity) * len(profit) > MAX_DENSE:
+        # With more rows than items, as in an independent set, the LP bound prunes too little.
+        if len(self.capacity) > min(len(profit), MAX_DENSE / len(profit)):
             raise TooManyStates
         return solve_packing(profit, self.use.toarray(), self.capacity, deadline)
 

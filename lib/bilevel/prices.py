@@ -23,6 +23,14 @@ class Prices:
 
 
 def relaxation_prices(problem: Bilevel, deadline: float = np.inf) -> Prices:
+    """Found once, and kept on the problem."""
+    cached: dict[str, Prices] = vars(problem)
+    if "_prices" not in cached:
+        cached["_prices"] = _harmful_prices(problem, deadline)
+    return cached["_prices"]
+
+
+def _harmful_prices(problem: Bilevel, deadline: float) -> Prices:
     """Prices at a fractional point, moved a few times towards what would harm the follower most.
 
     That can stall on a plateau, so there are two starts: an even spread of the budget, and the

@@ -74,7 +74,7 @@ class Ledger:
                 self[job] = replace(first, index=job.index)
             elif job is not firsts[job.instance]:
                 rest.append(job)
-        yield rest
+        yield sorted(rest, key=lambda job: job.instance)  # a worker then prices each one once
 
     def __getitem__(self, job: Job) -> Group:
         group = self.groups.get(self.keys[job]) or self.found[self.keys[job]]
