@@ -64,7 +64,7 @@ def test_files_that_invite_a_false_answer(name):
 
 def test_delicate_problems_agree_with_rational_enumeration():
     statuses = Counter()
-    for seed in range(240):
+    for seed in [*range(239), 3725]:  # the last is sensitive to rounding in a cut's big-M
         for method, (status, fault) in trial(seed).items():
             assert fault is None, (seed, method)
             statuses[method, status] += 1

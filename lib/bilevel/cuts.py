@@ -12,7 +12,8 @@ CONTINUOUS_STEP = 1e-3  # of its range: how far a continuous x must move to leav
 def allowance(problem: Bilevel, reply: Reply) -> float:
     """How far rounding may have lifted q·ŷ; a cut must ask for that much less."""
     terms = np.abs(problem.q * reply.y)
-    return float(terms @ np.where(problem.y.integer, ROUNDING * (terms % 1 != 0), 1e-9))
+    rounding = ROUNDING if (terms % 1).any() else 0.0
+    return float(terms @ np.where(problem.y.integer, rounding, 1e-9))
 
 
 def add_value_cut(
@@ -20,7 +21,8 @@ def add_value_cut(
 ) -> None:
     """q·y ≥ q·ŷ − M·Σ b, where the binary b_r may be 1 only if x makes ŷ break a row."""
     flags = _flags(model, x, problem.x, *_escapes(problem, reply))
-    big_m = np.full((1, len(flags)), max(reply.value - least_value, 0.0))
+    drop = max(reply.value - least_value, 0.0)
+    big_m = np.full((1, len(flags)), drop + ROUNDING * abs(least_value) * (drop % 1 > 0))
     low = reply.value - allowance(problem, reply)
     model.add_rows([(problem.q[None], y), (big_m, flags)], low=low)
 

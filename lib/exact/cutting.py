@@ -8,7 +8,7 @@ from ..bilevel.leader import Domain
 from ..bilevel.prices import relaxation_prices
 from ..bilevel.state import State
 from ..core.errors import InputError, SolverError
-from ..core.problem import Array, Reply, largest
+from ..core.problem import Array, Bilevel, Reply, largest
 from ..solvers.certify import bound_milp
 from ..solvers.milp import Milp
 from .table import MAX_TABLE_BYTES, solve_by_table, whole_items
@@ -48,7 +48,7 @@ def solve_exact(state: State) -> None:
             return
         model = master.relaxation()
         outcome = bound_milp(model, state.last_moment)
-        if state.closes(outcome.bound) and len(model.cost) <= SMALL_MASTER:
+        if state.closes(outcome.bound) and len(model.cost) <= SMALL_MASTER and _is_thin(problem):
             outcome = bound_milp(model, state.last_moment, confirm=True)
         inside = state.best is not None and state.best.x[problem.linking].tobytes() not in excluded
         if inside and state.contradicts(outcome.bound):
@@ -59,6 +59,14 @@ def solve_exact(state: State) -> None:
             return
         x = outcome.values[master.x]
     state.prove(np.inf)
+
+
+def _is_thin(problem: Bilevel) -> bool:
+    """Whether a solution may only just fit: through a continuous y, or an equality."""
+    probe = np.random.default_rng(0).random(len(problem.variables))
+    # An equality is stored as a row and its negative.
+    marks = [rows.matrix @ probe + rows.limit for rows in (problem.leader, problem.follower)]
+    return not problem.y.integer.all() or any(np.isin(-mark, mark).any() for mark in marks)
 
 
 class Master:
