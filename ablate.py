@@ -282,9 +282,7 @@ def parse_arguments() -> argparse.Namespace:
     add("studies", nargs="*", metavar="STUDY", help="default: all")
     add("--quick", action="store_true", help="small data, two instances a size")
     add("--out", type=Path, default=cli.STUDIES, metavar="DIR", help=f"default: {cli.STUDIES}")
-    add(
-        "--time-limit", type=cli.positive, metavar="SECONDS", help="a solve (default: 30; quick: 1)"
-    )
+    parser.add_time_limit("seconds a solve (default: 30; quick: 1)")
     parser.add_jobs()
     args = parser.parse_intermixed_args()
     if unknown := [name for name in args.studies if name not in STUDIES]:

@@ -44,12 +44,7 @@ def comparison(
         proves = part.has("binaries") or method in ("exact", "MibS")
         solved = f"{np.isfinite(part['objective']).sum()} of {len(part)}"
         gap = part.mean("gap", 3) + ("" if part["reference_proved"].all() else " *")
-        ours = [
-            part.finished if proves else "",
-            part.mean("objective", 3),
-            gap,
-            part.mean("seconds", 3),
-        ]
+        ours = [part.finished * proves, part.mean("objective", 3), gap, part.mean("seconds", 3)]
         theirs = [f"{value:g}" for value in quoted.get((quoted_name(method), n), ())] or ["", ""]
         rows.append([f"{n:g}", method, solved, *ours, *theirs])
     note = "Finished: the MILP, or the bilevel problem, was solved within the limit."
@@ -120,12 +115,7 @@ def mean_cosine(H: Array) -> float:
 def formulation(study: Study) -> Iterator[tuple[str, Table]]:
     columns = {"variables": 0, "binaries": 0, "rows": 0, "build_seconds": 3, "solver_seconds": 3}
     rows = [
-        [
-            f"{n:g}",
-            method,
-            *(part.mean(key, digits) for key, digits in columns.items()),
-            part.finished,
-        ]
+        [f"{n:g}", method, *map(part.mean, columns, columns.values()), part.finished]
         for (n, method), part in study.by("n", "method")
     ]
     header = ["n", "Model", "Variables", "ReLU binaries", "Rows", "Build s", "CBC s", "Finished"]
@@ -144,10 +134,8 @@ def penalty(study: Study) -> Iterator[tuple[str, Table]]:
         [method, f"{n:g}", part.mean("gap", 3), part.mean("seconds", 3), part.finished]
         for (method, n), part in study.by("method", "n")
     ]
-    yield (
-        "lambda",
-        Table("The slack's penalty", ["Model", "n", "Gap %", "Seconds", "Finished"], rows),
-    )
+    header = ["Model", "n", "Gap %", "Seconds", "Finished"]
+    yield "lambda", Table("The slack's penalty", header, rows)
 
 
 def by_size(study: Study, columns: dict[str, str]) -> tuple[list[str], list[list[str]]]:
@@ -168,10 +156,8 @@ def ingredients(study: Study) -> Iterator[tuple[str, Table]]:
 
 def sets(study: Study) -> Iterator[tuple[str, Table]]:
     note = "The network alone, over budgets of n/4, n/2 and 3n/4."
-    yield (
-        "sets",
-        Table("Set network against graph network", *by_size(study, {"gap": "Gap %"}), note),
-    )
+    table = by_size(study, {"gap": "Gap %"})
+    yield "sets", Table("Set network against graph network", *table, note)
 
 
 def asymmetric(study: Study) -> Iterator[tuple[str, Table]]:
@@ -182,17 +168,9 @@ def asymmetric(study: Study) -> Iterator[tuple[str, Table]]:
         shares = (number(100 * np.mean(over), 0) for over in (prediction > truth, error > 0))
         sizes = number(error.mean(), 3), number(np.maximum(error, 0).mean(), 3)
         rows.append([method, *shares, *sizes, part.mean("gap", 2)])
-    header = [
-        "Loss",
-        "Over on test %",
-        "Over at its choice %",
-        "Mean error there",
-        "Slack",
-        "Gap %",
-    ]
-    note = (
-        "Slack is what the optimal reply needs at the chosen x: max(0, φ_G − φ) / largest profit."
-    )
+    header = ["Loss", "Over on test %", "Over at its choice %", "Mean error there", "Slack"]
+    header.append("Gap %")
+    note = "Slack is what the optimal reply needs at that x: max(0, φ_G − φ) / largest profit."
     yield "asymmetric", Table("An asymmetric loss (n = 20)", header, rows, note)
 
 
@@ -210,15 +188,8 @@ ANALYSES: dict[str, Callable[[Study], Iterator[tuple[str, Table]]]] = {
 
 def main() -> int:
     parser = cli.Parser("analyze", __doc__)
-    parser.add_argument(
-        "folder",
-        nargs="?",
-        type=Path,
-        default=cli.STUDIES,
-        metavar="DIR",
-        help=f"default: {cli.STUDIES}",
-    )
-    folder = parser.parse_args().folder
+    parser.add_argument("folder", nargs="?", type=Path, help=f"default: {cli.STUDIES}")
+    folder = parser.parse_args().folder or cli.STUDIES
     files = {name: folder / f"{name}.npz" for name in ANALYSES}
     studies = {name: load_study(path) for name, path in files.items() if path.exists()}
     if not studies:

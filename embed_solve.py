@@ -11,6 +11,7 @@ With no PATH, it solves fresh instances of the kind that the model was trained o
 import argparse
 import os
 import sys
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from numbers import Real
@@ -18,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.random import default_rng
 
 from lib import cli
 from lib.baselines.heuristics import solve_greedy, solve_relaxation
@@ -26,7 +28,7 @@ from lib.bilevel.bounds import bounded
 from lib.bilevel.interdiction import follower_of
 from lib.bilevel.leader import Domain, marginal
 from lib.bilevel.state import Result, State, SurrogateReport
-from lib.core.errors import InputError, OutOfTime, SolverError, describe, expect, timed
+from lib.core.errors import FAILURES, InputError, OutOfTime, SolverError, describe, expect, timed
 from lib.core.parallel import one_blas_thread, ordered_map, progress_bar, workers
 from lib.core.problem import Array, Bilevel, Oracle, Reply, Variables
 from lib.embed.embedding import embed_plain, embed_reduced
@@ -234,7 +236,7 @@ def attempt(
     """Solve a file or a problem, and return a failure as a value so that a batch goes on."""
     try:
         return solve(read(source, aux) if isinstance(source, str) else source, model, **options)
-    except (InputError, SolverError, OSError, MemoryError) as error:
+    except FAILURES as error:
         return error
 
 
@@ -242,25 +244,13 @@ def parse_arguments() -> argparse.Namespace:
     parser = cli.Parser("embed_solve", __doc__)
     add = parser.add_argument
     add("paths", nargs="*", metavar="PATH", help=".ki or MPS files, or folders of them")
-    add("--aux", metavar="FILE", help="the AUX file, where it does not share the MPS file's stem")
+    parser.add_aux()
     add("--model", type=Path, metavar="FILE", help=f"default: {cli.MODEL}, else the shipped model")
     add("--method", choices=METHODS, default="gnn", help="the network (default), or a baseline")
     add("--search", choices=SEARCHES, help="default: core, but full for the plain formulation")
     add("--formulation", choices=FORMULATIONS, default="reduced", help="plain is the published one")
-    add(
-        "--refine",
-        type=cli.whole(0),
-        default=REFINE,
-        metavar="SOLVES",
-        help=f"exact follower solves to spend after the repair (default: {REFINE})",
-    )
-    add(
-        "--time-limit",
-        type=cli.positive,
-        default=TIME_LIMIT,
-        metavar="SECONDS",
-        help=f"per instance, all steps included (default: {TIME_LIMIT:g})",
-    )
+    add("--refine", type=cli.whole(0), default=REFINE, help=f"more solves (default: {REFINE})")
+    parser.add_time_limit("seconds an instance, for all steps (default: %(default)g)", TIME_LIMIT)
     add("--lambda", dest="penalty", type=cli.positive, help="the slack's penalty (paper: 0.1)")
     add("--json", action="store_true", help="print one JSON object an instance")
     parser.add_jobs()
@@ -271,9 +261,7 @@ def test_instances(model: Model) -> dict[str, str | Bilevel]:
     settings = model.settings
     if settings.family != "files":
         return {  # the third seed word keeps them apart from every training instance
-            f"{settings.family}-n{n}-{i}": generate(
-                settings, n, np.random.default_rng([n, i, 2**40])
-            )
+            f"{settings.family}-n{n}-{i}": generate(settings, n, default_rng([n, i, 2**40]))
             for n in settings.sizes
             for i in range(TEST_INSTANCES)
         }
@@ -317,17 +305,18 @@ def main() -> int:
         print(table_header(width))
     failures: list[Exception] = []
     with workers(min(args.jobs, len(names))) as executor:
-        results = zip(names, ordered_map(work, sources, executor), strict=True)
+        solved = ordered_map(work, sources, executor)
+        results: Iterable[Any] = zip(names, solved, strict=True)
         if sys.stderr.isatty() and not sys.stdout.isatty():  # else the results show progress
             results = progress_bar(results, "solving", len(names))
         for name, result in results:
             if isinstance(result, Exception):
                 failures.append(result)
-                cli.say(f"error: {(shown := explain(name, result, args.aux))}")
+                result = explain(name, result, args.aux)
+                cli.say(f"error: {result}")
             elif result.message:
                 cli.say(f"warning: {name}: {result.message}")
-            row = shown if isinstance(result, Exception) else result
-            print(json_row(name, row) if args.json else table_row(name, row, width))
+            print(json_row(name, result) if args.json else table_row(name, result, width))
 
     if failures:
         return 2 if all(isinstance(error, InputError) for error in failures) else 1

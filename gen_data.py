@@ -171,14 +171,9 @@ def parse_arguments() -> argparse.Namespace:
     add("--family", choices=FAMILIES, help="instances to generate (default: knapsack)")
     add("--sizes", type=cli.whole(1), nargs="+", metavar="N", help="items, or the grid's side")
     add("--instances", nargs="+", metavar="PATH", help="learn from these files or folders")
-    add("--aux", metavar="FILE", help="the AUX file, where it does not share the MPS file's stem")
+    parser.add_aux()
     add("--groups", type=cli.whole(1, MAX_GROUPS), help="groups of decisions to label, in all")
-    add(
-        "--time-limit",
-        type=cli.positive,
-        metavar="SECONDS",
-        help=f"a label (default: {Settings.label_seconds:g})",
-    )
+    parser.add_time_limit("seconds a label (default: %(default)g)", Settings.label_seconds)
     add("--out", type=Path, metavar="FILE", help=f"default: {cli.DATA}")
     add("--shard", type=shard, default=(0, 1), metavar="I/N", help="do every N-th group only")
     parser.add_seed()
@@ -215,8 +210,8 @@ def main() -> int:
     problems = read_instances(paths, args.aux)
     if paths and not problems:
         return 2
-    settings = replace(settings, groups=args.groups or max(settings.groups, len(problems)))
-    settings = replace(settings, label_seconds=args.time_limit or settings.label_seconds)
+    groups = args.groups or max(settings.groups, len(problems))
+    settings = replace(settings, groups=groups, label_seconds=args.time_limit)
     if not (count := len(range(part, settings.groups, parts))):
         raise InputError(f"there are only {settings.groups} groups for {parts} shards")
     if not problems:

@@ -36,6 +36,7 @@ from lib.learning.families import preset_for
 from lib.learning.ledger import Ledger
 from lib.learning.run import Run
 
+TARGETS = ("auto", "follower", "leader")
 OVERRIDES = ("epochs", "depth", "width", "broadcast", "network", "target", "over_weight")
 
 
@@ -121,8 +122,8 @@ def train(
         expect("each problem", problem, Bilevel)
     if not problems or (groups is not None and groups < 1) or min(epochs or 0, seed) < 0:
         raise InputError("training needs a problem and a group; epochs and seed cannot be negative")
-    if target not in ("auto", "follower", "leader"):
-        raise InputError(f"{target!r} is not one of auto, follower, leader")
+    if target not in TARGETS:
+        raise InputError(f"{target!r} is not one of {', '.join(TARGETS)}")
     problems = [replace(bounded(problem), oracle=oracle or problem.oracle) for problem in problems]
     settings = preset_for("default", "files")
     settings = replace(
@@ -152,17 +153,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--width", type=cli.whole(1, 512), help="channels a node")
     add("--no-broadcast", dest="broadcast", action="store_false", default=None, help="omit it")
     add("--network", choices=("graph", "set"), help="set: Neur2BiLO's baseline, knapsacks only")
-    add(
-        "--target",
-        choices=("auto", "follower", "leader"),
-        help="whose value to learn (auto: the follower's only if the objectives oppose)",
-    )
-    add(
-        "--over-weight",
-        type=cli.positive,
-        metavar="W",
-        help="weight of over-prediction in the loss",
-    )
+    add("--target", choices=TARGETS, help="whose value (auto: the follower's if objectives oppose)")
+    add("--over-weight", type=cli.positive, metavar="W", help="of over-prediction, in the loss")
     parser.add_seed()
     parser.add_jobs()
     return parser.parse_args()

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from .core.errors import InputError, SolverError, describe
+from .core.errors import FAILURES, InputError, OutOfTime, describe
 from .core.parallel import all_cores, one_blas_thread
 
 STAGES = ("gen_data", "train", "embed_solve", "ablate", "analyze")
@@ -28,6 +28,12 @@ class Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see {self.prog} --help)")
+
+    def add_aux(self) -> None:
+        self.add_argument("--aux", metavar="FILE", help="the AUX file, if it has another stem")
+
+    def add_time_limit(self, what: str, default: float | None = None) -> None:
+        self.add_argument("--time-limit", type=positive, default=default, metavar="S", help=what)
 
     def add_jobs(self) -> None:
         self.add_argument(
@@ -85,7 +91,7 @@ def run(main: Callable[[], int]) -> NoReturn:
         sys.exit(130)
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os._exit(141)
-    except (InputError, SolverError, BrokenExecutor, MemoryError, OSError) as error:
+    except (*FAILURES, BrokenExecutor, OutOfTime) as error:
         with suppress(OSError):
             say(f"error: {describe(error)}")
         with suppress(OSError):  # on a full disk, Python would otherwise try again as it exits

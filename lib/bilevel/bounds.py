@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from ..core.errors import InputError, OutOfTime, seconds_left
+from ..core.errors import InputError, seconds_left
 from ..core.problem import Array, Bilevel, Rows, Variables
 from ..solvers.certify import DELICATE, solve_milp
 from ..solvers.milp import Milp
@@ -67,18 +67,15 @@ def _complete(
         outcome = solve_milp(model, deadline)
         if outcome.status == "infeasible":  # any bound is valid; solving reports the infeasibility
             box = np.where(np.isinf(box), np.clip(0.0, box[0], box[1]), box)
-        elif outcome.status == "unbounded":
-            endless[sides, columns] = len(columns) == 1
-            together = False
-            if give_up and endless.any():
-                return np.where(endless, box, 0.0)
         elif outcome.status == "optimal" and outcome.values is not None:
             bound = outcome.values[columns]
             bound -= inward * 1e-7 * (1 + np.abs(bound)) * (bound % 1 != 0)
-            box[sides, columns] = np.where(
-                integer[columns], inward * np.ceil(inward * bound), bound
-            )
-        else:
-            raise OutOfTime
+            whole = inward * np.ceil(inward * bound)
+            box[sides, columns] = np.where(integer[columns], whole, bound)
+        else:  # there is no bound, or none that the precision can prove
+            seconds_left(deadline)
+            endless[sides, columns], together = len(columns) == 1, False
+            if give_up and endless.any():
+                return np.where(endless, box, 0.0)
     box = np.clip(box, *given) + 0.0  # bounds cross only where the rows cannot be met
     return np.array([box[0], np.maximum(*box)])

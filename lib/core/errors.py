@@ -19,6 +19,9 @@ class OutOfTime(Exception):
     """The deadline passed, or precision ran out, before the step had a result."""
 
 
+FAILURES = InputError, SolverError, OSError, MemoryError  # these get one line, no traceback
+
+
 def expect(name: str, value: object, kind: type) -> None:
     """Catch the commonest slip in a call, such as a path where the loaded object belongs."""
     if not isinstance(value, kind):
@@ -29,7 +32,7 @@ def describe(error: BaseException) -> str:
     """One line for the user."""
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    return str(error) or ("out of memory" if isinstance(error, MemoryError) else repr(error))
+    return str(error) or f"out of {'memory' if isinstance(error, MemoryError) else 'precision'}"
 
 
 def seconds_left(deadline: float) -> float:

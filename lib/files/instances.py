@@ -51,7 +51,7 @@ def read(path: str | Path, aux: str | Path | None = None) -> Bilevel:
         single_level = parse_mps(text)
         aux = aux or _paired_aux(Path(path).parent, name[1])
         with blaming(aux):
-            return combine(single_level, parse_aux(_text(aux)))
+            return combine(*single_level, parse_aux(_text(aux)))
 
 
 @contextmanager

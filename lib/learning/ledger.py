@@ -99,9 +99,7 @@ class Ledger:
             self.groups.pop(key, None)
         if self.path and self.groups:
             self.save()
-            print(
-                f"{len(self.groups):,} groups of another run stay in {self.path}.", file=sys.stderr
-            )
+            print(f"Labels of another run stay in {self.path}.", file=sys.stderr)
         elif self.path:
             self.path.unlink(missing_ok=True)
 

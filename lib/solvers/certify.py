@@ -56,9 +56,8 @@ def bound_milp(model: Milp, deadline: float, confirm: bool = False) -> Outcome:
     effort = exact_effort(model)
     if exact := solve_rational(model, effort, deadline):
         return exact
-    runs = sorted(
-        _opinions(model, effort > TINY, confirm, deadline, 0.0), key=lambda run: run.bound
-    )
+    runs = _opinions(model, effort > TINY, confirm, deadline, 0.0)
+    runs.sort(key=lambda run: run.bound)
     points = (model.snap(run.values) for run in runs if run.values is not None)
     return replace(runs[0], values=next(points, None))
 
@@ -116,6 +115,8 @@ def _opinions(
     model, constant = relaxation
     first = _run(model, constant, OPTIONS | {"mip_rel_gap": gap}, deadline)
     confirm |= delicate and model.spread > DELICATE
+    if first and first.status == "stopped":  # no time is left to confirm its bound
+        return [replace(first, bound=-np.inf) if confirm else first]
     if first and first.values is not None and (gap or not confirm):
         return [first]
     # Presolve and tight tolerances have each lost solutions; a wide one lets a big-M leak.
