@@ -26,7 +26,7 @@ from lib.baselines.mibs import mibs_binary
 from lib.bilevel.state import gap
 from lib.core.parallel import one_blas_thread
 from lib.exact.table import lower_bound
-from lib.learning.families import assignment
+from lib.learning.generators import assignment
 from lib.studies.tables import Table, number
 from lib.studies.trials import study_instance
 

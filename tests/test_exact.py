@@ -5,7 +5,7 @@ from scipy import optimize
 
 from lib import InputError, from_arrays, from_interdiction, solve
 from lib.exact.table import lower_bound
-from lib.learning.families import multiknapsack
+from lib.learning.generators import multiknapsack
 
 
 def moore_bard(integer=True):

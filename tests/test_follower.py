@@ -8,7 +8,7 @@ from scipy import optimize
 from lib import from_interdiction
 from lib.bilevel.follower import Follower, high_point
 from lib.bilevel.interdiction import follower_of
-from lib.learning.families import assignment, multiknapsack
+from lib.learning.generators import assignment, multiknapsack
 from lib.solvers.knapsack import solve_knapsack
 from lib.solvers.packing import solve_packing
 from lib.solvers.rational import solve_rational

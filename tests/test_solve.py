@@ -22,7 +22,7 @@ from scipy import optimize
 from lib import InputError, SolverError, from_arrays, from_interdiction, load_model, solve
 from lib.bilevel.state import gap
 from lib.core.parallel import blas_controls
-from lib.learning.families import assignment
+from lib.learning.generators import assignment
 from lib.solvers.cbc import _packaged_cbc
 from lib.studies.trials import study_instance
 

@@ -13,7 +13,7 @@ from ..files import store
 from ..gnn.model import Model, graph_of
 from ..gnn.settings import Settings
 from ..learning.dataset import fingerprint
-from ..learning.families import tang_knapsack
+from ..learning.generators import tang_knapsack
 from ..solvers.milp import Milp
 
 

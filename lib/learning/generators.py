@@ -1,0 +1,208 @@
+"""Random instances. Beyond the knapsacks, each also draws its parameters and its formulation."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial import KDTree
+
+from ..core.problem import Array, Bilevel, Sparse
+from ..files.build import check_size, from_arrays, from_interdiction
+
+
+def tang_knapsack(n: int, rng: np.random.Generator, share: float = 0.75) -> Bilevel:
+    """Tang, Richard and Smith (2016): unit costs, and a budget of ⌈share·n⌉ items."""
+    budget = math.ceil(share * n)
+    # With under four items or so, no draw lets every item fit.
+    for _ in range(100):
+        profit, weight = rng.integers(1, 101, (2, n))
+        capacity = math.ceil((n - budget) * weight.sum() / (2 * n))
+        if weight.max() <= capacity:
+            break
+    return from_interdiction(profit, weight, capacity, 1.0, budget)
+
+
+def knapsack(n: int, rng: np.random.Generator) -> Bilevel:
+    """Unit or general costs, some correlation, and a wide range of budgets and capacities."""
+    profit, weight, cost = rng.integers(1, 101, (3, n))
+    if rng.random() < 0.2:
+        spread = rng.integers(0, 11)
+        profit = np.maximum(1, weight + rng.integers(0, 11) + rng.integers(-spread, spread + 1, n))
+    if rng.random() < 0.5:
+        cost, share = np.ones(n, int), rng.uniform(0.05, 0.9)
+        fill = (1 - share) * rng.uniform(0.15, 0.9)
+    else:
+        share = rng.uniform(0.05, 0.97)
+        fill = share if rng.random() < 0.5 else rng.uniform(0.03, 0.95)
+        if rng.random() < 0.15:
+            cost = weight + rng.integers(0, 11, n)
+    capacity, budget = math.ceil(fill * weight.sum()), math.ceil(share * cost.sum())
+    return from_interdiction(profit, weight, capacity, cost, budget)
+
+
+def multiknapsack(n: int, rng: np.random.Generator) -> Bilevel:
+    """Five rows, each a quarter full, and profits correlated with the weights."""
+    weight = rng.integers(1, 1001, (5, n))
+    profit = weight.sum(axis=0) // 5 + rng.integers(0, 501, n)
+    return from_interdiction(profit, weight, weight.sum(axis=1) // 4, 1.0, n // 4)
+
+
+def assignment(n: int, rng: np.random.Generator) -> Bilevel:
+    """A maximum-profit matching on an n × n grid, of which the leader removes 2n edges."""
+    line, each = np.ones((1, n)), sparse.eye_array(n)
+    use = sparse.vstack([sparse.kron(each, line), sparse.kron(line, each)])
+    return from_interdiction(rng.integers(1, 101, n * n), use, 1.0, 1.0, 2 * n)
+
+
+def indep(n: int, rng: np.random.Generator) -> Bilevel:
+    """The follower takes the heaviest independent set of the vertices that are not barred."""
+    a, b = np.unique(np.sort(rng.integers(0, n, (round(n * rng.uniform(1.5, 5)), 2))), axis=0).T
+    edges = abs(_incidence(a[a < b], b[a < b], n).T)
+    return from_interdiction(rng.integers(1, 101, n), edges, 1.0, *_budget(n, rng))
+
+
+def steer(n: int, rng: np.random.Generator) -> Bilevel:
+    """The follower fills a few knapsack rows, and the leader minimises an unrelated harm."""
+    weight = rng.integers(1, 101, (rng.integers(1, 6), n))
+    profit = weight.sum(axis=0) // len(weight) + rng.integers(0, rng.integers(20, 80), n)
+    capacity = np.ceil(weight.sum(axis=1) * rng.uniform(0.15, 0.45))
+    problem = from_interdiction(profit, weight, capacity, *_budget(n, rng))
+    return replace(problem, g=1.0 * rng.integers(1, 101, n))
+
+
+def cover(n: int, rng: np.random.Generator) -> Bilevel:
+    """The follower pays to open sites that are not barred, and earns from customers near them."""
+    m, radius = round(n * rng.uniform(1, 3)), math.sqrt(rng.uniform(3, 6) / (math.pi * n))
+    customers, sites = KDTree(rng.random((m, 2))), KDTree(rng.random((n, 2)))
+    near = customers.sparse_distance_matrix(sites, radius, output_type="coo_matrix") != 0
+    profit = np.append(
+        -rng.integers(50, 201, n) * rng.uniform(0.4, 1.2) // 1, rng.integers(1, 101, m)
+    )
+    served = sparse.hstack([sparse.csr_array(-1.0 * near), sparse.eye_array(m)])
+    whole = np.arange(n + m) < (n if rng.random() < 0.5 else n + m)
+    return _interdiction(n, profit, served, -np.inf, 0.0, np.ones(n + m), whole, rng)
+
+
+def max_flow(n: int, rng: np.random.Generator) -> Bilevel:
+    """The leader cuts arcs of an n × n grid, to lessen the flow from left to right."""
+    balance = _grid(n, rng)
+    arcs, top = balance.shape[1], rng.integers(10, 100)
+    capacity = rng.integers(top // 5, top + 1, arcs)
+    outflow = balance[[-2]].toarray()[0]
+    share = rng.uniform(0.2, 0.6) * n / arcs  # less than it takes to cut one column
+    return _interdiction(arcs, outflow, balance[:-2], 0.0, 0.0, capacity, False, rng, share)
+
+
+def shortest_path(n: int, rng: np.random.Generator) -> Bilevel:
+    """The leader delays arcs of an n × n grid: a blocked arc leaves its slower twin."""
+    balance = _grid(n, rng)[:-1]
+    arcs, supply = balance.shape[1], 1.0 * (np.arange(n * n + 1) == n * n)
+    length = rng.integers(1, rng.integers(5, 50), arcs)
+    profit = -np.append(length, length + rng.integers(1, rng.integers(5, 50), arcs))
+    twins, share = sparse.hstack([balance, balance]), rng.uniform(0.5, 2) * n / arcs
+    whole = rng.random() < 0.3
+    return _interdiction(arcs, profit, twins, supply, supply, np.ones(2 * arcs), whole, rng, share)
+
+
+def defence(n: int, rng: np.random.Generator) -> Bilevel:
+    """The leader defends targets, which lowers an attack's gain and its damage unequally.
+
+    The follower has two binaries a target: an attack on it undefended, and one on it defended.
+    """
+    gain, damage, effort = rng.integers(10, 101, (3, n))
+    kept = rng.uniform(0, 0.7, 2)  # of the gain and of the damage, where a target is defended
+    eye, (cost, budget) = sparse.eye_array(n), _budget(n, rng, rng.uniform(0.15, 0.6))
+    rows = [
+        [cost[None], None, None],
+        [None, effort[None], effort[None]],
+        [eye, eye, None],
+        [-eye, None, eye],
+    ]
+    return _two_levels(
+        sparse.block_array(rows),
+        np.round(np.append(gain, kept[0] * gain)),
+        row_upper=[budget, effort.sum() * rng.uniform(0.1, 0.5) // 1, *[1] * n, *[0] * n],
+        upper=1,
+        integer=True,
+        objective=np.round([*(rng.uniform(0, 0.15) * damage), *damage, *(kept[1] * damage)]),
+    )
+
+
+def regulator(n: int, rng: np.random.Generator) -> Bilevel:
+    """The leader buys n resources, whole or not, for a firm whose LP it values differently."""
+    m, price, most = round(n * rng.uniform(1, 3)), rng.integers(1, 4, n), rng.integers(30, 150)
+    check_size(n + m, n * m // 4)
+    use = rng.integers(1, 10, (n, m)) * (rng.random((n, m)) < rng.uniform(0.3, 0.8))
+    return _two_levels(
+        sparse.block_array([[sparse.csr_array(price[None]), None], [-sparse.eye_array(n), use]]),
+        rng.integers(10, 61, m),
+        row_upper=[price.sum() * most * rng.uniform(0.1, 0.4) // 1, *rng.integers(5, 16, n)],
+        upper=[*[most] * n, *[rng.integers(5, 16)] * m],
+        integer=np.arange(n + m) < n * (rng.random() < 0.5),
+        objective=[*price, *rng.integers(-60, 31, m)],
+    )
+
+
+def _budget(n: int, rng: np.random.Generator, share: float | None = None) -> tuple[Array, float]:
+    """Unit or general costs, and a share of their sum that buys at least one item."""
+    cost = np.ones(n) if rng.random() < 0.5 else rng.integers(1, rng.choice([4, 101]), n)
+    return cost, max(cost.sum() * (share or rng.uniform(0.1, 0.35)) // 1, cost.min())
+
+
+def _incidence(tails: Array, heads: Array, nodes: int) -> Sparse:
+    eye = sparse.eye_array(nodes, format="csc")
+    return sparse.csr_array(eye[:, tails] - eye[:, heads])
+
+
+def _grid(n: int, rng: np.random.Generator) -> Sparse:
+    """Outflow less inflow, nodes × arcs, with the source and the sink last. Arcs lead right, and
+    some up, down or diagonally."""
+    node = np.arange(n * n).reshape(n, n)
+    pairs = [(np.full(n, n * n), node[:, 0]), (node[:, -1], np.full(n, n * n + 1))]
+    pairs.append((node[:, :-1], node[:, 1:]))
+    for tails, heads in (
+        (node[1:], node[:-1]),
+        (node[:-1], node[1:]),
+        (node[1:, :-1], node[:-1, 1:]),
+    ):
+        kept = rng.random(tails.shape) < rng.uniform(0, 1.5)
+        pairs.append((tails[kept], heads[kept]))
+    tails, heads = (np.concatenate([pair[end].ravel() for pair in pairs]) for end in (0, 1))
+    return _incidence(tails, heads, n * n + 2)
+
+
+def _interdiction(
+    n: int,
+    profit: Array,
+    use: Sparse,
+    low: Array | float,
+    high: Array | float,
+    upper: Array,
+    whole: Array | bool,
+    rng: np.random.Generator,
+    share: float | None = None,
+) -> Bilevel:
+    """Zero-sum, with low ≤ use·y ≤ high. x blocks the first n of y, by a tight or loose M."""
+    (cost, budget), m = _budget(n, rng, share), use.shape[0]
+    big_m = upper[:n] * rng.choice([1, 1, 10])
+    blocks = [[sparse.csr_array(cost[None]), None], [None, use]]
+    blocks.append([sparse.diags_array(1.0 * big_m), sparse.eye_array(n, len(upper))])
+    return _two_levels(
+        sparse.block_array(blocks),
+        profit,
+        row_lower=[-np.inf, *np.broadcast_to(low, m), *[-np.inf] * n],
+        row_upper=[budget, *np.broadcast_to(high, m), *big_m],
+        upper=[*[1] * n, *upper],
+        integer=[*[True] * n, *np.broadcast_to(whole, len(upper))],
+        objective=[*[0] * n, *profit],
+    )
+
+
+def _two_levels(matrix: Sparse, profit: Array, **arrays: Any) -> Bilevel:
+    """The first row is the leader's. The last columns are the follower's, to maximise `profit`."""
+    rows, columns = matrix.shape
+    arrays |= {"follower_rows": range(1, rows), "follower_objective": profit}
+    own = range(columns - len(profit), columns)
+    return from_arrays(matrix, follower_columns=own, follower_maximises=True, **arrays)
