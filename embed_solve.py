@@ -26,14 +26,14 @@ from lib.baselines.heuristics import solve_greedy, solve_relaxation
 from lib.baselines.mibs import solve_mibs
 from lib.bilevel.bounds import bounded
 from lib.bilevel.interdiction import follower_of
-from lib.bilevel.leader import Domain, marginal
+from lib.bilevel.leader import Domain
 from lib.bilevel.state import Result, State, SurrogateReport
 from lib.core.errors import FAILURES, InputError, OutOfTime, SolverError, describe, expect, timed
 from lib.core.parallel import one_blas_thread, ordered_map, progress_bar, workers
-from lib.core.problem import Array, Bilevel, Oracle, Reply, Variables
+from lib.core.problem import Array, Bilevel, Oracle, Reply
 from lib.embed.embedding import embed_plain, embed_reduced
 from lib.embed.surrogate import Candidate, surrogate_of
-from lib.embed.tighten import Tightening
+from lib.embed.tighten import CORES, Tightening, core
 from lib.exact.cutting import solve_exact
 from lib.files.instances import find_instances, read
 from lib.files.report import json_row, table_header, table_row
@@ -54,7 +54,6 @@ BASELINES = {
 METHODS, SEARCHES, FORMULATIONS = ("gnn", *BASELINES), ("core", "full"), ("reduced", "plain")
 REFINE = 31  # with the repair, 32 follower solves
 TIME_LIMIT = 60.0
-CORE_SIZE = 14
 REPAIR_SHARE = 0.25  # of the time limit, kept from CBC for the repair where that is slow
 MAX_EXCLUSIONS = 100
 MAX_ERROR = 1e-5  # of the embedded network against its forward pass
@@ -66,7 +65,7 @@ class NetworkSolve:
 
     def __init__(self, state: State, model: Model, full: bool, plain: bool, solver: Any) -> None:
         self.state, self.problem, self.model = state, state.problem, model
-        self.full, self.plain, self.solver = full, plain, solver
+        self.full, self.plain, self.solver, self.box = full, plain, solver, state.problem.x
         slow = not follower_of(self.problem).quick
         self.reserve = slow * min(REPAIR_SHARE * (state.deadline - state.start), 10.0)
         self.deadline = state.deadline - self.reserve
@@ -98,38 +97,38 @@ class NetworkSolve:
 
     def decide(self, incumbent: Candidate) -> Array:
         """The network's own decision: the MILP's optimum, or failing that the incumbent."""
-        box = self.problem.x if self.full else self.core(incumbent)
         tightening = Tightening(self.surrogate, self.domain, incumbent, self.deadline)
         size = 0, 0, 0
         try:
             with timed(self.state.timings, "embedding"):
-                milp, x, prediction, binaries = self.embed(box, tightening)
+                milp, x, prediction, binaries = self.embed(tightening)
             size = binaries, len(milp.low), int((milp.lower < milp.upper).sum())
             best, status, error = self.optimise(milp, x, prediction, tightening.incumbent)
         except OutOfTime:
             best, status, error = tightening.incumbent, "time_limit", None
-        if status == "optimal" and box.free.sum() < self.problem.x.free.sum():
+        if status == "optimal" and not self.box.covers(self.problem.x):
             status = "core_optimal"
         predicted = best.prediction * reported_unit(self.problem, self.model.settings, self.graph)
         self.state.surrogate = SurrogateReport(status, predicted, error, *size)
         return best.x
 
-    def core(self, incumbent: Candidate) -> Variables:
-        """4. Fix the variables whose scores are decisive."""
-        free = marginal(self.problem, incumbent.x, incumbent.scores, CORE_SIZE)
-        lower, upper, x = incumbent.x.copy(), incumbent.x.copy(), self.problem.x
-        lower[free], upper[free] = x.lower[free], x.upper[free]
-        return Variables(lower, upper, x.integer)
+    def embed(self, tightening: Tightening) -> tuple[Milp, Array, Array, int]:
+        """4 and 5. The MILP, its columns for x and the prediction, and its ReLU binaries.
 
-    def embed(self, box: Variables, tightening: Tightening) -> tuple[Milp, Array, Array, int]:
-        """5. The MILP, its columns for x and the prediction, and its number of ReLU binaries."""
+        A core fixes the variables whose scores are decisive.
+        """
         if self.plain:  # as published: a binary for every ReLU
+            if not self.full:
+                self.box = core(self.problem, tightening.incumbent, *CORES[0])
             milp, x, prediction = self.surrogate.published_model(self.domain)
-            milp.lower[x], milp.upper[x] = box.lower, box.upper
-            circuit = self.model.circuit(self.problem, self.graph, self.deadline, reduce=False)
-            return milp, x, prediction, embed_plain(milp, x, prediction, circuit, box)
+            milp.lower[x], milp.upper[x] = self.box.lower, self.box.upper
+            circuit = self.model.circuit(self.graph, self.box, self.deadline, reduce=False)
+            return milp, x, prediction, embed_plain(milp, x, prediction, circuit, self.box)
+        # Among the good decisions, most ReLUs never switch.
+        self.box, ranges = (
+            (self.box, tightening.run(self.box)) if self.full else tightening.in_core()
+        )
         milp, x, prediction = self.surrogate.outer_model(self.domain)
-        ranges = tightening.run(box)  # most ReLUs never switch among the good decisions
         binaries = embed_reduced(milp, x, prediction, ranges, self.surrogate.minimised)
         return milp, x, prediction, binaries
 

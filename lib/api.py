@@ -57,7 +57,7 @@ def add_network(target: Any, x: Sequence[Any], problem: Bilevel, model: Model | 
             raise InputError(f"variable {variable.name} must be integer, as it is in the problem")
     graph, budget, box = graph_of(problem, model.settings), problem.budget, problem.x
     region = Region(box, budget.cost, budget.limit)
-    ranges = Ranges(model.circuit(problem, graph), region, np.inf)
+    ranges = Ranges(model.circuit(graph, box), region, np.inf)
     milp = Milp()
     columns, prediction = milp.add_variables(box), milp.add_columns(-np.inf, np.inf)
     milp.add_rows([(1.0, columns)], box.lower, box.upper)

@@ -12,6 +12,7 @@ from lib import add_network, load_model, solve
 from lib.bilevel.state import State
 from lib.gnn.model import graph_of
 from lib.gnn.settings import PRESETS
+from lib.learning.families import FAMILIES
 from lib.learning.run import Run
 from lib.solvers.cbc import _packaged_cbc
 from lib.studies.trials import study_instance, unreduced_counts
@@ -123,3 +124,24 @@ def test_network_in_a_users_model_is_exact_in_both_directions(sign):
     graph = graph_of(problem, model.settings)
     values = sign * graph.unit * model.predict(graph, decisions(problem))
     assert sign * first.value() == pytest.approx(values.min(), abs=1e-3)
+
+
+@pytest.mark.parametrize("family", ["indep", "regulator"])
+def test_a_network_too_large_to_trace_is_solved_on_a_smaller_core(family, monkeypatch):
+    rng = np.random.default_rng(8)
+    problem = FAMILIES[family].generate(20, rng)
+    model = random_model(problem, rng)
+    monkeypatch.setattr("lib.embed.surrogate.MAX_UNITS", 100)
+    monkeypatch.setattr("lib.embed.tighten.MANY_UNITS", 4)
+    steps = NetworkSolve(State(problem), model, False, False, None)
+    found = steps.decide(steps.surrogate.linearised(problem.x.lower))
+    report, box = steps.state.surrogate, steps.box
+    assert steps.surrogate.network.whole is None and 0 < box.free.sum() < 14
+    assert report.status == "core_optimal" and report.error < 1e-5
+    xs = [box.snap(x) for x in rng.uniform(box.lower - 0.5, box.upper + 0.5, (300, 20))]
+    values = [
+        steps.surrogate.linearised(x).value
+        for x in xs
+        if problem.meets(problem.leader, x, 0 * problem.q)
+    ]
+    assert steps.surrogate.linearised(found).value <= min(values) + 1e-4

@@ -104,3 +104,11 @@ def test_paper_graph_has_the_published_nodes_edges_and_extras():
     assert len(graph.edges) == 6
     assert sorted(graph.edges["y", "c"][2]) == [0.4, 0.6, 1, 1, 1, 1]
     assert graph.extras.tolist() == [12 / 8, 1.25 * 2]
+
+
+def test_gradient_in_the_decision_matches_finite_differences():
+    model, graphs, xs = mixed_batch(np.random.default_rng(3), "default", {})
+    for graph, (x, *_) in zip(graphs, xs, strict=True):
+        prediction, slopes = model.tangent(graph, x)
+        nearby = model.predict(graph, x + 1e-7 * np.eye(len(x)))
+        np.testing.assert_allclose(slopes, (nearby - prediction) / 1e-7, atol=1e-6)

@@ -93,6 +93,9 @@ class Variables:
     def contain(self, values: Array) -> bool:
         return values.shape == self.lower.shape and np.array_equal(self.snap(values), values)
 
+    def covers(self, other: Variables) -> bool:
+        return bool((self.lower <= other.lower).all() and (self.upper >= other.upper).all())
+
     def least(self, cost: Array) -> float:
         """The minimum of cost·v over the bounds."""
         used = cost != 0

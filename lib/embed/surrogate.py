@@ -8,14 +8,16 @@ import numpy as np
 from ..bilevel.interdiction import zero_sum_packing
 from ..bilevel.leader import Domain, nearly_best
 from ..core.errors import OutOfTime
-from ..core.problem import Array, Bilevel, largest
+from ..core.problem import Array, Bilevel, Variables, largest
 from ..gnn.circuit import Circuit
 from ..gnn.graph import Graph, learns_leader_value
 from ..gnn.model import Model
+from ..gnn.trace import TooLarge
 from ..solvers.certify import solve_milp
 from ..solvers.milp import Milp
 
 DESCENT_STEPS = 8
+MAX_UNITS = 2000  # of a circuit whose ranges are quick to find
 
 
 @dataclass(frozen=True)
@@ -26,14 +28,29 @@ class Candidate:
     scores: Array  # of f·x + weight·φ_G, linearised at x
 
 
+class Embeddable:
+    """A model on one graph. It is traced whole only where that gives a small circuit."""
+
+    def __init__(self, model: Model, graph: Graph, box: Variables, deadline: float) -> None:
+        self.model, self.graph, self.whole = model, graph, None
+        with suppress(TooLarge):
+            self.whole = model.circuit(graph, box, deadline, max_units=MAX_UNITS)
+
+    def linearise(self, x: Array) -> tuple[float, Array]:
+        return self.whole.linearise(x) if self.whole else self.model.tangent(self.graph, x)
+
+    def circuit(self, box: Variables, deadline: float, max_units: float) -> Circuit:
+        return self.whole or self.model.circuit(self.graph, box, deadline, max_units=max_units)
+
+
 class Surrogate:
     """min f·x + weight·φ_G(x)."""
 
     minimised = True  # whether the objective pushes the prediction down, whatever x is
     floor = 0.0  # f·x + weight·φ_G(x) + floor is at most the objective; tightening rests on that
 
-    def __init__(self, problem: Bilevel, circuit: Circuit, weight: float) -> None:
-        self.problem, self.circuit, self.weight = problem, circuit, weight
+    def __init__(self, problem: Bilevel, network: Embeddable, weight: float) -> None:
+        self.problem, self.network, self.weight = problem, network, weight
 
     def first_domain(self) -> Domain:
         return Domain(self.problem, self.problem.coupled or not self.minimised)
@@ -48,7 +65,7 @@ class Surrogate:
         return self.outer_model(domain)
 
     def linearised(self, x: Array) -> Candidate:
-        prediction, scores = self.circuit.linearise(x)
+        prediction, scores = self.network.linearise(x)
         value = float(self.problem.f @ x + self.weight * prediction)
         return Candidate(x, value, prediction, self.problem.f + self.weight * scores)
 
@@ -87,10 +104,10 @@ class SlackSurrogate(Surrogate):
 
     minimised = False
 
-    def __init__(self, problem: Bilevel, circuit: Circuit, unit: float, penalty: float) -> None:
+    def __init__(self, problem: Bilevel, network: Embeddable, unit: float, penalty: float) -> None:
         # s ≥ φ_G − q·y, so the objective is at least f·x + μ·φ_G + (g − μ·q)·y for any μ ≤ λ.
         mu = min(penalty, 1.0) * exchange_rate(problem)
-        super().__init__(problem, circuit, mu * unit)
+        super().__init__(problem, network, mu * unit)
         self.unit, self.penalty, rest = unit, penalty, problem.g - mu * problem.q
         self.floor = problem.y.least(np.where(abs(rest) > 1e-12 * abs(problem.g), rest, 0.0))
 
@@ -116,8 +133,8 @@ class SlackSurrogate(Surrogate):
 class CollapsedSlack(Surrogate):
     """The slack model on the paper's knapsacks. y = 0 is best, so the optimum is λ·max(φ_G, 0)."""
 
-    def __init__(self, problem: Bilevel, circuit: Circuit, unit: float, penalty: float) -> None:
-        super().__init__(problem, circuit, unit * exchange_rate(problem))
+    def __init__(self, problem: Bilevel, network: Embeddable, unit: float, penalty: float) -> None:
+        super().__init__(problem, network, unit * exchange_rate(problem))
         self.unit, self.penalty = unit, penalty
 
     def published_model(self, domain: Domain) -> tuple[Milp, Array, Array]:
@@ -144,12 +161,12 @@ def exchange_rate(problem: Bilevel) -> float:
 def surrogate_of(
     problem: Bilevel, model: Model, graph: Graph, deadline: float = np.inf
 ) -> Surrogate:
-    circuit, penalty = model.circuit(problem, graph, deadline), model.settings.slack_penalty
+    network, penalty = Embeddable(model, graph, problem.x, deadline), model.settings.slack_penalty
     if learns_leader_value(problem, model.settings):
-        return Surrogate(problem, circuit, graph.unit)
+        return Surrogate(problem, network, graph.unit)
     if penalty is None and problem.opposition:
-        return Surrogate(problem, circuit, graph.unit * exchange_rate(problem))
+        return Surrogate(problem, network, graph.unit * exchange_rate(problem))
     penalty = 1.0 if penalty is None else penalty
     harmless = not problem.f.any() and not (problem.q < 0).any()
     collapses = penalty <= 1 and harmless and zero_sum_packing(problem) is not None
-    return (CollapsedSlack if collapses else SlackSurrogate)(problem, circuit, graph.unit, penalty)
+    return (CollapsedSlack if collapses else SlackSurrogate)(problem, network, graph.unit, penalty)

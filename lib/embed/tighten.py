@@ -1,12 +1,15 @@
 """Shrink the units' ranges to those of decisions that are at least as good as an incumbent."""
 
+from contextlib import suppress
+
 import numpy as np
 
-from ..bilevel.leader import BEAM, Domain
-from ..core.problem import Array, Variables
+from ..bilevel.leader import BEAM, Domain, marginal
+from ..core.problem import Array, Bilevel, Variables
+from ..gnn.trace import TooLarge
 from ..solvers.knapsack import solve_knapsack
 from .ranges import Ranges, Region
-from .surrogate import Candidate, Surrogate
+from .surrogate import MAX_UNITS, Candidate, Surrogate
 
 MAX_ROUNDS = 40
 STALL = 0.97  # a round that leaves this share of the units undecided has stalled
@@ -15,6 +18,16 @@ MANY_UNITS = 150  # and this many slower than splitting the box would
 FEW_FREE = 1  # variables
 MAX_SPLITS = 2000
 MARGIN = 1e-6  # in units of prediction: keeps the incumbent clear of the solver's tolerances
+CORES = ((14, 1.0), (10, 1.0), (7, 1.0), (5, 1.0), (3, 1.0), (3, 0.3), (1, 0.3), (0, 0.0))
+
+
+def core(problem: Bilevel, incumbent: Candidate, size: int, share: float) -> Variables:
+    """Fix all but `size` variables, and let those move by a `share` of their range."""
+    x, box, play = incumbent.x, problem.x, np.zeros(len(problem.x))
+    free = marginal(problem, x, incumbent.scores, size)
+    play[free] = share * (box.upper - box.lower)[free]
+    play = np.where(box.integer, np.ceil(play), play)
+    return Variables(np.maximum(x - play, box.lower), np.minimum(x + play, box.upper), box.integer)
 
 
 class Tightening:
@@ -24,8 +37,25 @@ class Tightening:
         self.surrogate, self.domain, self.incumbent = surrogate, domain, incumbent
         self.problem, self.deadline = surrogate.problem, deadline
 
+    def in_core(self) -> tuple[Variables, Ranges]:
+        """A core around the incumbent, and its ranges.
+
+        Where the whole circuit is large, the core shrinks until it leaves few units undecided.
+        """
+        for size, share in CORES:
+            box = core(self.problem, self.incumbent, size, share)
+            if self.surrogate.network.whole:
+                return box, self.run(box)
+            with suppress(TooLarge):
+                self.circuit = self.surrogate.network.circuit(box, self.deadline, MAX_UNITS)
+                ranges, _ = self.rounds(box)
+                if ranges is not None and ranges.undecided <= MANY_UNITS:
+                    return box, ranges
+        raise AssertionError("with no free variable, a circuit is a constant")
+
     def run(self, box: Variables) -> Ranges:
         """Ranges over one polytope that holds every decision as good as the incumbent."""
+        self.circuit = self.surrogate.network.circuit(box, self.deadline, np.inf)
         ranges, _ = self.rounds(box)
         assert ranges is not None, "the incumbent meets every cut"
         if not self.is_easy(ranges, MANY_UNITS) and (
@@ -51,7 +81,7 @@ class Tightening:
         surrogate, budget, slope = self.surrogate, self.problem.budget, np.zeros(len(box))
         if budget.cost @ box.lower > (1 + 1e-6) * budget.limit:
             return None, slope
-        ranges = Ranges(surrogate.circuit, Region(box, budget.cost, budget.limit), self.deadline)
+        ranges = Ranges(self.circuit, Region(box, budget.cost, budget.limit), self.deadline)
         ceiling = (self.incumbent.value - surrogate.floor) / surrogate.weight
         ceiling += MARGIN * max(1.0, abs(ceiling))
         for _ in range(MAX_ROUNDS if np.isfinite(ceiling) else 0):
@@ -62,7 +92,7 @@ class Tightening:
             region = ranges.region.cut(slope, ceiling - constant)
             if region is None:
                 return None, slope
-            wider, ranges = ranges, Ranges(surrogate.circuit, region, self.deadline, ranges)
+            wider, ranges = ranges, Ranges(self.circuit, region, self.deadline, ranges)
             if ranges.undecided >= STALL * wider.undecided:
                 break
         return ranges, slope

@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 
 from ..bilevel.interdiction import follower_of
 from ..core.errors import InputError
-from ..core.problem import Array, Bilevel
+from ..core.problem import Array, Bilevel, Variables
 from ..files import store
 from .batch import Batch
 from .circuit import Circuit
@@ -82,10 +82,22 @@ class Model:
         """The forward pass on a stack of decisions, in units of `graph.unit`."""
         return np.asarray(self.network.forward(Batch([graph], [decisions]))[0][0])
 
+    def tangent(self, graph: Graph, x: Array) -> tuple[float, Array]:
+        """The prediction and its gradient in x, for a network too large to trace."""
+        assert isinstance(self.network, GraphNetwork)
+        prediction, slopes = self.network.tangent(Batch([graph], [x[None]]))
+        return prediction, slopes / graph.span
+
     def circuit(
-        self, problem: Bilevel, graph: Graph, deadline: float = np.inf, reduce: bool = True
+        self,
+        graph: Graph,
+        box: Variables,
+        deadline: float = np.inf,
+        reduce: bool = True,
+        max_units: float = np.inf,
     ) -> Circuit:
-        network, tracer = self.network, Tracer(problem.x.binary, reduce, deadline)
+        """The network as a function of the variables that the box leaves free."""
+        network, tracer = self.network, Tracer(box, reduce, deadline, max_units)
         if isinstance(network, SetNetwork):
             return trace_set_network(network, graph, tracer)
         assert isinstance(network, GraphNetwork)

@@ -5,6 +5,7 @@ Shapes: N nodes of one type, G graphs, S decisions a graph, width d.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -46,7 +47,7 @@ class Network(ABC):
         """Name → (shape, fan-in)."""
 
     @abstractmethod
-    def forward(self, batch: Batch) -> tuple[Array, Callable[[Array], None]]:
+    def forward(self, batch: Batch) -> tuple[Array, Callable[[Array], Any]]:
         """Predictions (G, S), and the function that fills `gradient` from ∂loss/∂predictions."""
 
 
@@ -76,10 +77,17 @@ class GraphNetwork(Network):
         shapes["readout.bias"] = (1,), 3 * d + 2
         return shapes
 
-    def forward(self, batch: Batch) -> tuple[Array, Callable[[Array], None]]:
-        H, step = self.first_layer(batch)
-        steps = [step]
-        for layer in range(2, self.settings.depth + 1):
+    def forward(self, batch: Batch) -> tuple[Array, Callable[[Array], Any]]:
+        H, first_backward = self.first_layer(batch)
+        prediction, backward = self.from_layer(2, batch, H)
+        return prediction, lambda d_prediction: first_backward(backward(d_prediction))
+
+    def from_layer(
+        self, first: int, batch: Batch, H: States
+    ) -> tuple[Array, Callable[[Array], States]]:
+        """The remaining layers, the broadcast and the readout."""
+        steps = []
+        for layer in range(first, self.settings.depth + 1):
             H, step = self.layer(layer, batch, H)
             steps.append(step)
         if self.settings.broadcast:
@@ -87,18 +95,28 @@ class GraphNetwork(Network):
             steps.append(step)
         prediction, readout_backward = self.readout(batch, H)
 
-        def backward(d_prediction: Array) -> None:
+        def backward(d_prediction: Array) -> States:
             dH = readout_backward(d_prediction)
             for step in reversed(steps):
                 dH = step(dH)
+            return dH
 
         return prediction, backward
 
-    def states(self, batch: Batch) -> list[States]:
-        """H⁰, each layer's output and the broadcast's, for inspection; one decision a graph."""
+    def input_states(self, batch: Batch) -> States:
+        """H⁰_t = X_t·W_t + b_t, for one decision a graph."""
         H = {t: batch.features[t] @ self.W[f"input.{t}"] for t in TYPES}
         H["x"] += batch.x * self.W["input.x"][0]
-        states = [H]
+        return H
+
+    def tangent(self, batch: Batch) -> tuple[float, Array]:
+        """The prediction for one graph and decision, and its gradient in that decision."""
+        prediction, backward = self.from_layer(1, batch, self.input_states(batch))
+        return prediction.item(), backward(np.ones((1, 1)))["x"] @ self.W["input.x"][0]
+
+    def states(self, batch: Batch) -> list[States]:
+        """H⁰, each layer's output and the broadcast's, for inspection."""
+        states = [self.input_states(batch)]
         for layer in range(1, self.settings.depth + 1):
             states.append(self.layer(layer, batch, states[-1])[0])
         return states + ([self.broadcast(batch, states[-1])[0]] if self.settings.broadcast else [])
@@ -120,10 +138,7 @@ class GraphNetwork(Network):
             self.dW[f"layer{layer}.{t}{s}.bias"][...] = bias
 
     def first_layer(self, batch: Batch) -> tuple[States, Step]:
-        """H⁰_t = X_t·W_t + b_t, folded into layer 1 as (A·X)·(W·W'), because A·X never changes.
-
-        `states` has the same step unfolded.
-        """
+        """`input_states` folded into layer 1 as (A·X)·(W·W'), because A·X never changes."""
         E = {t: self.W[f"input.{t}"] for t in TYPES}  # (features + 1, d)
         H, blocks, matrices = {}, {}, {}
         for s in TYPES:

@@ -6,12 +6,16 @@ import numpy as np
 from scipy import sparse
 
 from ..core.errors import InputError, seconds_left
-from ..core.problem import Array, Sparse
+from ..core.problem import Array, Sparse, Variables
 from .circuit import Circuit, Head, Layer
 from .graph import SOURCES, TYPES, Edges, Graph
 from .network import GraphNetwork
 
 MAX_COEFFICIENTS = 10_000_000
+
+
+class TooLarge(InputError):
+    """The circuit would outgrow its limit."""
 
 
 def _sum_into(target: Array, count: int, source: Array, weight: Array, values: Array) -> Array:
@@ -22,9 +26,9 @@ def _sum_into(target: Array, count: int, source: Array, weight: Array, values: A
 
 def _check_size(coefficients: int) -> None:
     if coefficients > MAX_COEFFICIENTS:
-        raise InputError(
+        raise TooLarge(
             f"the embedded network would need {coefficients:,} coefficients, past the limit of "
-            f"{MAX_COEFFICIENTS:,}; the levels are coupled too densely for its width and depth"
+            f"{MAX_COEFFICIENTS:,}; the levels are coupled too densely to embed it whole"
         )
 
 
@@ -86,12 +90,12 @@ def total(parts: list[Affine]) -> Affine:
 
 
 class Tracer:
-    """Collects layers. With `reduce` off, every ReLU becomes a variable, as published."""
+    """Collects layers, for x within `box`. With `reduce` off, every ReLU becomes a variable."""
 
-    def __init__(self, binary: Array, reduce: bool, deadline: float) -> None:
-        self.binary, self.reduce, self.deadline = binary, reduce, deadline
+    def __init__(self, box: Variables, reduce: bool, deadline: float, max_units: float) -> None:
+        self.box, self.reduce, self.deadline, self.max_units = box, reduce, deadline, max_units
         self.layers: list[Layer] = []
-        self.count = len(binary)
+        self.count = len(box)
 
     def variables(self, Z: Affine, nodes: Array, relu: bool) -> Affine:
         """New variables for Z or ReLU(Z) at the chosen nodes; the other nodes get zeros."""
@@ -99,6 +103,8 @@ class Tracer:
         chosen, d = Z.select(nodes), Z.constant.shape[1]
         first, units = self.count, chosen.constant.size
         _check_size(units * d)
+        if first + units - len(self.box) > self.max_units:
+            raise TooLarge(f"the embedded network would need over {self.max_units} units")
         if units:
             self.layers.append(Layer(chosen.matrix(first), chosen.constant.ravel(), relu))
             self.count += units
@@ -107,7 +113,7 @@ class Tracer:
 
     def simple_nodes(self, Z: Affine) -> Array:
         """The nodes that depend on nothing, or on one binary leader variable alone."""
-        binary = np.append(self.binary, False)[np.minimum(Z.variable, len(self.binary))]
+        binary = np.append(self.box.binary, False)[np.minimum(Z.variable, len(self.box))]
         load = np.bincount(Z.node, np.where(binary, 1, 2), len(Z.constant))
         return np.asarray((load <= 1) & self.reduce)
 
@@ -122,7 +128,7 @@ class Tracer:
 
     def finish(self, prediction: Affine, head: Head) -> Circuit:
         output = np.bincount(prediction.variable, prediction.slope[:, 0], self.count).astype(float)
-        return Circuit(len(self.binary), self.layers, head, output, prediction.constant.item())
+        return Circuit(len(self.box), self.layers, head, output, prediction.constant.item())
 
 
 def trace_graph_network(network: GraphNetwork, graph: Graph, tracer: Tracer) -> Circuit:
@@ -132,8 +138,9 @@ def trace_graph_network(network: GraphNetwork, graph: Graph, tracer: Tracer) -> 
     for t in TYPES:
         constant = graph.features[t] @ W[f"input.{t}"][:-1] + W[f"input.{t}"][-1]
         H[t] = Affine(constant, none, none, np.zeros((0, d)))
-    each, slope = np.arange(len(graph.span)), np.outer(1 / graph.span, W["input.x"][0])
-    H["x"] = Affine(H["x"].constant - graph.origin[:, None] * slope, each, each, slope)
+    free, slope = np.flatnonzero(tracer.box.free), np.outer(1 / graph.span, W["input.x"][0])
+    fixed = np.where(tracer.box.free, 0.0, tracer.box.lower) - graph.origin
+    H["x"] = Affine(H["x"].constant + fixed[:, None] * slope, free, free, slope[free])
 
     for layer in range(1, network.settings.depth + 1):
         Z = {}

@@ -66,7 +66,7 @@ def study_instance(n: int, share: float, index: int) -> Bilevel:
 
 def unreduced_counts(model: Model, problem: Bilevel) -> dict[str, int]:
     """Count the plain MILP, apart from x, the prediction and the sums that the broadcast shares."""
-    circuit = model.circuit(problem, graph_of(problem, model.settings), reduce=False)
+    circuit = model.circuit(graph_of(problem, model.settings), problem.x, reduce=False)
     milp = Milp()
     x, prediction = milp.add_variables(problem.x), milp.add_columns(-np.inf, np.inf)
     embed_plain(milp, x, prediction, circuit, problem.x)
