@@ -47,9 +47,8 @@ def solve_exact(state: State) -> None:
         if state.closed:
             return
         model = master.relaxation()
-        outcome = bound_milp(model, state.last_moment)
-        if state.closes(outcome.bound) and len(model.cost) <= SMALL_MASTER and _is_thin(problem):
-            outcome = bound_milp(model, state.last_moment, confirm=True)
+        confirm = len(model.cost) <= SMALL_MASTER and _is_thin(problem)
+        outcome = bound_milp(model, state.last_moment, confirm)
         inside = state.best is not None and state.best.x[problem.linking].tobytes() not in excluded
         if inside and state.contradicts(outcome.bound):
             raise SolverError("a relaxation's bound contradicts a verified solution")
@@ -113,9 +112,8 @@ class ValueMaster(Master):
 
         That cuts off the same decisions, and keeps a huge profit from drowning the small ones.
         """
-        cap = (
-            min(self.state.cost - self.problem.x.least(self.problem.f), largest(self.gains)) or 1.0
-        )
+        worst = self.state.cost - self.problem.x.least(self.problem.f)
+        cap = min(worst, largest(self.gains)) or 1.0
         totals, lost = zip(*map(self.follower.cut, np.minimum(self.gains / cap, 1)), strict=True)
         model = self.model.copy()
         value = model.add_columns(0.0, np.inf, cost=cap)
