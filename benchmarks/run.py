@@ -15,6 +15,7 @@ import shutil
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -61,7 +62,7 @@ def measure(pairs, model=None, every=1, **options):
     gaps, seconds = [], []
     for problem, best in pairs[::every]:
         try:
-            result = solve(problem, model, **options)
+            result = solve(replace(problem), model, **options)  # a copy has no cached prices
         except SolverError as error:
             cli.say(str(error))
             continue
@@ -137,7 +138,7 @@ def knapsack(instances):
             f"Tang instances, {title}", rows, note="Big-M and MibS: every 18th instance, 5 s each."
         )
         if n == 100:
-            timings = [solve(problem, shipped).timings for problem, _ in pairs]
+            timings = [solve(replace(problem), shipped).timings for problem, _ in pairs]
             means = {step: 1000 * np.mean([t.get(step, 0) for t in timings]) for step in STEPS}
             rows = [[STEPS[step], number(mean, 1)] for step, mean in means.items()]
             print(
