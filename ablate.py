@@ -39,6 +39,7 @@ PRESETS = ("paper", "default")
 ALONE = {"refine": 0}
 FULL = {"refine": 0, "search": "full"}
 PLAIN = {"refine": 0, "formulation": "plain"}
+UNANCHORED: dict[str, Any] = {"depth": 2, "width": 16}  # there every layer is embedded
 SLOW_COUNT = 4  # instances a size, for methods that mostly run to the time limit
 
 
@@ -60,7 +61,7 @@ class Scale:
             settings = replace(settings, groups=settings.groups // 5)
         settings = replace(settings, **changes)
         if self.quick:
-            groups = 300 if preset == "paper" else 60
+            groups = 300 if preset == "paper" else 20
             settings = replace(settings, groups=groups, epochs=min(settings.epochs, 4))
         return Recipe(settings, seed)
 
@@ -147,10 +148,10 @@ def ingredients(scale: Scale) -> Iterator[Trial]:
     """The default preset, less one ingredient at a time."""
     variants: dict[str, dict[str, Any]] = {
         "default": {},
-        "without price features": {"features": "unpriced"},
-        "with the paper preset's features and scaling": {"features": "published"},
-        "without rounds near its own choice": {"rounds": 0},
-        "without narrowing to the newest round": {"narrow": False},
+        "without the anchor": UNANCHORED | {"features": "priced"},
+        "without the anchor or prices": UNANCHORED | {"features": "unpriced"},
+        "with the paper preset's features and scaling": UNANCHORED | {"features": "published"},
+        "without a round near its own choice": {"rounds": 0},
         "without splitting the error's level from its spread": {"level_weight": None},
         "without annealing": {"anneal": False},
         "without broadcast": {"broadcast": False},

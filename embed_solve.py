@@ -32,16 +32,16 @@ from lib.core.errors import FAILURES, InputError, OutOfTime, SolverError, descri
 from lib.core.parallel import one_blas_thread, ordered_map, progress_bar, workers
 from lib.core.problem import Array, Bilevel, Oracle, Reply
 from lib.embed.embedding import embed_plain, embed_reduced
-from lib.embed.surrogate import Candidate, surrogate_of
+from lib.embed.surrogate import Candidate, Guide, Surrogate
 from lib.embed.tighten import CORES, Tightening, core
 from lib.exact.cutting import solve_exact
 from lib.files.instances import find_instances, read
 from lib.files.report import json_row, table_header, table_row
 from lib.gnn.graph import reported_unit
-from lib.gnn.model import SHIPPED, Model, UnfitModel, graph_of, load_model
+from lib.gnn.model import SHIPPED, Model, UnfitModel, load_model
 from lib.learning.dataset import TEST, load_dataset, newest_dataset
 from lib.learning.families import generate
-from lib.local.screen import local_search
+from lib.local.search import LocalSearch
 from lib.solvers.cbc import LpSolver, cbc_options, solve_pulp
 from lib.solvers.milp import Milp
 
@@ -52,7 +52,7 @@ BASELINES = {
     "mibs": solve_mibs,
 }
 METHODS, SEARCHES, FORMULATIONS = ("gnn", *BASELINES), ("core", "full"), ("reduced", "plain")
-REFINE = 31  # with the repair, 32 follower solves
+LEAST_SOLVES, SEARCH_SECONDS = 31, 2.0  # of the local search, where the user sets no limit
 TIME_LIMIT = 60.0
 REPAIR_SHARE = 0.25  # of the time limit, kept from CBC for the repair where that is slow
 MAX_EXCLUSIONS = 100
@@ -70,30 +70,49 @@ class NetworkSolve:
         self.reserve = slow * min(REPAIR_SHARE * (state.deadline - state.start), 10.0)
         self.deadline = state.deadline - self.reserve
         model.check_fit(self.problem)
-        with timed(state.timings, "graph"):  # 1. the problem as a graph
-            self.graph = graph_of(self.problem, model.settings, state.last_moment)
-        with timed(state.timings, "circuit"):  # 2. the network as a function of x alone
-            self.surrogate = surrogate_of(self.problem, model, self.graph, state.last_moment)
+        with timed(state.timings, "graph"):  # 1 and 2. the network as a function of x alone
+            self.guide = Guide(self.problem, model, state.last_moment)
         self.domain = self.surrogate.first_domain()
 
-    def run(self, refine: int) -> None:
-        state, surrogate = self.state, self.surrogate
+    @property
+    def surrogate(self) -> Surrogate:
+        return self.guide.surrogate
+
+    def run(self) -> None:
+        """Up to the network's own decision, which becomes the incumbent."""
+        state = self.state
         while state.best is None:
             with timed(state.timings, "descent"):  # 3. an incumbent of the surrogate
                 if (start := self.domain.nearest_zero(state.last_moment)) is None:
                     self.conclude_empty()
                     return
-                incumbent = surrogate.descend(self.domain, start, state.last_moment - self.reserve)
-            x = self.decide(incumbent)  # 4 to 6. reduction, PuLP model and CBC
+                last_moment = state.last_moment - self.reserve
+                incumbent = self.surrogate.descend(self.domain, start, last_moment)
+            x = self.decide(self.anchored(incumbent))  # 4 to 6. reduction, PuLP model and CBC
             with timed(state.timings, "repair"):  # 7. the follower's exact reply
                 reply = state.repair(x)
-            if state.best is None and not self.rule_out(reply):
+            if reply is not None and reply.cost < np.inf and not state.closed:
+                state.best = reply  # even where the anchor is better
+            elif state.best is None and not self.rule_out(reply):
                 return
         state.network_cost = state.cost
-        with timed(state.timings, "refinement"):  # 8. local search, on the network's scores
-            local_search(state, lambda x: surrogate.linearised(x).scores, refine)
-        if state.cost <= self.problem.least_cost:
-            state.prove(state.cost)
+
+    def refine(self, solves: int | None, until: float) -> None:
+        """8. Local search on the network's scores: so many solves, or else until that time."""
+        search = LocalSearch(self.state, self.guide.score)
+        with timed(self.state.timings, "refinement"):
+            if search.run(LEAST_SOLVES if solves is None else solves) and solves is None:
+                search.run(until=until)
+
+    def anchored(self, incumbent: Candidate) -> Candidate:
+        """Show an anchored network the exact reply to its incumbent."""
+        state = self.state
+        with timed(state.timings, "anchor"):
+            if not self.guide.anchors or (reply := state.repair(incumbent.x)) is None:
+                return incumbent
+            state.network_cost = None if state.best is None else state.cost
+            self.guide.move_to(reply, state.last_moment)
+            return self.surrogate.evaluate(self.domain, reply.x, state.last_moment)
 
     def decide(self, incumbent: Candidate) -> Array:
         """The network's own decision: the MILP's optimum, or failing that the incumbent."""
@@ -108,7 +127,9 @@ class NetworkSolve:
             best, status, error = tightening.incumbent, "time_limit", None
         if status == "optimal" and not self.box.covers(self.problem.x):
             status = "core_optimal"
-        predicted = best.prediction * reported_unit(self.problem, self.model.settings, self.graph)
+        predicted = best.prediction * reported_unit(
+            self.problem, self.model.settings, self.guide.graph
+        )
         self.state.surrogate = SurrogateReport(status, predicted, error, *size)
         return best.x
 
@@ -122,7 +143,7 @@ class NetworkSolve:
                 self.box = core(self.problem, tightening.incumbent, *CORES[0])
             milp, x, prediction = self.surrogate.published_model(self.domain)
             milp.lower[x], milp.upper[x] = self.box.lower, self.box.upper
-            circuit = self.model.circuit(self.graph, self.box, self.deadline, reduce=False)
+            circuit = self.model.circuit(self.guide.graph, self.box, self.deadline, reduce=False)
             return milp, x, prediction, embed_plain(milp, x, prediction, circuit, self.box)
         # Among the good decisions, most ReLUs never switch.
         self.box, ranges = (
@@ -149,7 +170,7 @@ class NetworkSolve:
             if values is None or found is None:
                 continue
             with timed(timings, "check"):
-                forward = float(self.model.predict(self.graph, found.x[None])[0])
+                forward = float(self.model.predict(self.guide.graph, found.x[None])[0])
             error = abs(values[prediction].item() - forward) / max(1.0, abs(forward))
             tolerance = MAX_ERROR * max(surrogate.weight, abs(incumbent.value))
             if error < MAX_ERROR and found.value <= incumbent.value + tolerance:
@@ -188,8 +209,8 @@ def solve(
     method: str = "gnn",
     search: str | None = None,
     formulation: str = "reduced",
-    refine: int = REFINE,
-    time_limit: float = TIME_LIMIT,
+    refine: int | None = None,
+    time_limit: float | None = None,
     solver: Any = None,
     oracle: Oracle | None = None,
 ) -> Result:
@@ -204,20 +225,23 @@ def solve(
         if value not in choices:
             raise InputError(f"{value!r} is not one of {', '.join(choices)}")
     expect("the problem", problem, Bilevel)
-    expect("time_limit", time_limit, Real)
+    if time_limit is not None:
+        expect("time_limit", time_limit, Real)
     if solver is not None:
         expect("solver", solver, LpSolver)
-    if refine < 0 or not time_limit > 0:
+    if (refine or 0) < 0 or not (time_limit is None or time_limit > 0):
         raise InputError("refine must not be negative, and time_limit must be positive")
     if method == "gnn" and model is None:
         model = load_model()
     if model is not None:
         expect("the model", model, Model)
-    state = State(replace(problem, oracle=oracle) if oracle else problem, time_limit)
+    state = State(replace(problem, oracle=oracle) if oracle else problem, time_limit or TIME_LIMIT)
     try:
         state.problem = bounded(state.problem, state.last_moment)
         if method == "gnn" and model is not None:
-            NetworkSolve(state, model, search == "full", formulation == "plain", solver).run(refine)
+            steps = NetworkSolve(state, model, search == "full", formulation == "plain", solver)
+            steps.run()
+            steps.refine(refine, state.start + (time_limit or SEARCH_SECONDS))
         else:
             BASELINES[method](state)
     except OutOfTime:
@@ -248,8 +272,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--method", choices=METHODS, default="gnn", help="the network (default), or a baseline")
     add("--search", choices=SEARCHES, help="default: core, but full for the plain formulation")
     add("--formulation", choices=FORMULATIONS, default="reduced", help="plain is the published one")
-    add("--refine", type=cli.whole(0), default=REFINE, help=f"more solves (default: {REFINE})")
-    parser.add_time_limit("seconds an instance, for all steps (default: %(default)g)", TIME_LIMIT)
+    add("--refine", type=cli.whole(0), metavar="SOLVES", help="of the local search")
+    parser.add_time_limit("seconds an instance, for all steps (default: at most 60)")
     add("--lambda", dest="penalty", type=cli.positive, help="the slack's penalty (paper: 0.1)")
     add("--json", action="store_true", help="print one JSON object an instance")
     parser.add_jobs()

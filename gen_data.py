@@ -11,12 +11,12 @@ Labels that an earlier or interrupted run has made are used again.
 
 import argparse
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import chain, cycle, islice
 from pathlib import Path
 
 import numpy as np
@@ -29,13 +29,13 @@ from lib.bilevel.prices import relaxation_prices
 from lib.bilevel.state import State
 from lib.core.errors import InputError, OutOfTime, SolverError
 from lib.core.parallel import ordered_map, progress_bar, workers
-from lib.core.problem import Array, Bilevel
-from lib.embed.surrogate import surrogate_of
+from lib.core.problem import Array, Bilevel, Reply
+from lib.embed.surrogate import Guide
 from lib.files import store
 from lib.files.instances import blaming, find_instances, read
 from lib.gnn.features import ratio
 from lib.gnn.graph import check_coupling
-from lib.gnn.model import Model, graph_of
+from lib.gnn.model import Model
 from lib.gnn.settings import PRESETS, Settings
 from lib.learning.dataset import (
     TEST,
@@ -49,11 +49,14 @@ from lib.learning.dataset import (
 )
 from lib.learning.families import FAMILIES, generate, preset_for
 from lib.learning.ledger import Ledger
+from lib.local.moves import Scorer, price_scorer, ranked_moves, strides_for
 
 MAX_GROUPS = 1_000_000
 MAX_GENERATED_VARIABLES = 20_000_000  # leader variables, summed over one run's instances
 SPLIT_PATTERN = [TRAIN, VALIDATION, TEST] + [TRAIN] * 7
 FIRST_NOISE = (0.05, 3.0)  # log-uniform, relative to a typical score
+DRAWS, MOVES = 8, 6  # a group's decisions: the draws, then so many moves from each anchor
+MOVE_LENGTHS = (2, 2, 3, 4)
 WIDE_NOISE, NARROW_NOISE = (0.03, 0.7), (0.02, 0.3)
 
 
@@ -78,12 +81,12 @@ def plan(
 def sample_scores(
     problem: Bilevel,
     settings: Settings,
-    model: Model | None,
+    guide: Guide | None,
     rng: np.random.Generator,
     deadline: float,
 ) -> Array:
-    """Step 2, decisions: noisy scores (S, n), around the prices' or else the `model`'s choice."""
-    shape = settings.decisions, len(problem.x)
+    """Step 2, decisions: noisy scores (S, n), around the prices' or else the network's choice."""
+    shape = min(settings.decisions, DRAWS), len(problem.x)
     span = np.maximum(problem.x.upper - problem.x.lower, problem.x.integer)
     if settings.preset == "paper":
         # With Gumbel noise, the top K are a draw without replacement in proportion to the ratio.
@@ -92,9 +95,8 @@ def sample_scores(
         merit = abs(rows.on_x).T @ (abs(rows.on_y) @ ratio(abs(problem.q), weight))
         return np.asarray(-(merit + 1e-9) * np.exp(rng.gumbel(size=shape)))
     scores, noise = None, NARROW_NOISE if settings.narrow else WIDE_NOISE
-    if model is not None:
-        surrogate = surrogate_of(problem, model, graph_of(problem, settings, deadline), deadline)
-        domain = surrogate.first_domain()
+    if guide is not None:
+        surrogate, domain = guide.surrogate, guide.surrogate.first_domain()
         if (start := domain.nearest_zero(deadline)) is not None:
             scores = surrogate.descend(domain, start, deadline).scores
     if scores is None:
@@ -102,31 +104,63 @@ def sample_scores(
     size = np.abs(scores * span)
     typical = np.median(size[size > 0]) if size.any() else 1.0
     level = np.exp(rng.uniform(np.log(noise[0]), np.log(noise[1]), (shape[0], 1)))
-    if model is not None:
+    if guide is not None:
         level[0] = 0  # the network's own choice
     spread = ratio(np.minimum(size, typical) + 0.3 * typical, span)
     return np.asarray(scores + level * spread * rng.standard_normal(shape))
 
 
+def sample_moves(
+    state: State, anchor: Reply, score: Scorer, rng: np.random.Generator
+) -> Iterator[Array]:
+    """Step 2, further decisions: moves from an anchor, at ranks that are drawn log-uniformly."""
+    problem, estimate = state.problem, score(anchor, state.deadline)
+    strides = rng.permutation(strides_for(problem))[:2]
+    rankings = (ranked_moves(problem, anchor.x, estimate, stride) for stride in strides)
+    for moves in islice(cycle(rankings), MOVES):
+        x, short = anchor.x, np.flatnonzero(moves.taken.sum(axis=1) <= rng.choice(MOVE_LENGTHS))
+        choices = short if len(short) else np.arange(len(moves))
+        ranks = (len(choices) + 1) ** rng.random(5 * bool(len(choices)))  # to avoid a repeat
+        for x in map(problem.x.snap, moves.decisions(choices[ranks.astype(int) - 1])):
+            if not state.has_tried(x):
+                break
+        yield x
+
+
+def next_anchor(replies: list[Reply | None], anchors: dict[int, Reply]) -> tuple[int, Reply]:
+    """The first draw, where a solve would begin; after that, the best reply not yet used."""
+    found = [(i, reply) for i, reply in enumerate(replies) if reply]
+    used = set(map(id, anchors.values()))
+    return min(found, key=lambda pair: (id(pair[1]) in used, pair[1].cost)) if used else found[0]
+
+
 def label_group(settings: Settings, seed: int, round_: int, model: Model | None, job: Job) -> Group:
-    """Step 3, exact labels: φ(x) and g·y for the leader's choice x on each score vector."""
+    """Step 3, exact labels: φ(x) and g·y for each draw, and then along a short search."""
     problem, rng = job.problem, np.random.default_rng([seed, 1 + round_, job.index])
-    state, group = State(problem), Group.unlabelled(job, round_, settings.decisions)
+    state, replies, anchors = State(problem), list[Reply | None](), dict[int, Reply]()
     # The follower's rows make the choice slower, so they are added only where it has no reply.
     domains = [Domain(problem, False), Domain(problem, True)][problem.coupled :]
+
+    def add_label(decisions: Iterable[Array | None]) -> None:
+        """For the first of these that has a reply."""
+        reply = None
+        with suppress(SolverError):
+            reply = next(filter(None, (state.repair(x) for x in decisions if x is not None)), None)
+        replies.append(reply)
+        state.allow(settings.label_seconds)
+
     state.allow(settings.label_seconds)
     with suppress(OutOfTime):  # a label that runs out of time ends its group, not the run
-        for i, scores in enumerate(sample_scores(problem, settings, model, rng, state.deadline)):
-            state.allow(settings.label_seconds)
-            for domain in domains:
-                with suppress(SolverError):
-                    x = domain.greedy(scores, state.deadline)
-                    if x is not None and (reply := state.repair(x)) is not None:
-                        group.x[i], group.follower_value[i] = reply.x, reply.value
-                        if reply.cost < np.inf:
-                            group.leader_value[i] = problem.g @ reply.y
-                        break
-    return group
+        guide = None if model is None else Guide(problem, model, state.deadline)
+        for scores in sample_scores(problem, settings, guide, rng, state.deadline):
+            add_label(domain.greedy(scores, state.deadline) for domain in domains)
+        score = guide.score if guide else price_scorer(problem)
+        while len(replies) < settings.decisions and any(replies):
+            i, anchor = next_anchor(replies, anchors)
+            anchors[i] = anchor
+            for x in sample_moves(state, anchor, score, rng):
+                add_label([x])
+    return Group.of(job, round_, settings.decisions, replies, anchors)
 
 
 def label(ledger: Ledger, executor: Executor | None = None) -> Dataset:

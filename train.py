@@ -135,7 +135,7 @@ def train(
     )
     with workers(jobs) if executor is None else nullcontext(executor) as pool:
         data = make_dataset(settings, seed, problems, pool)
-        return fit(Run(data, settings, seed), pool)
+        return fit(Run(data, settings, seed, executor=pool), pool)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -172,12 +172,14 @@ def main() -> int:
         cli.say(f"That run planned {data.settings.groups:,} groups, so some shards are missing.")
 
     given = {name: value for name in OVERRIDES if (value := getattr(args, name)) is not None}
-    run = Run(data, replace(data.settings, **given), args.seed, args.out)
-    if run.resume(insist=args.resume):
-        cli.say(f"Resuming after epoch {len(run.history)} of the {run.settings.epochs} asked for.")
-    elif args.resume:
-        cli.say("No checkpoint yet.")
     with workers(args.jobs) as executor:
+        run = Run(data, replace(data.settings, **given), args.seed, args.out, executor)
+        if run.resume(insist=args.resume):
+            cli.say(
+                f"Resuming after epoch {len(run.history)} of the {run.settings.epochs} asked for."
+            )
+        elif args.resume:
+            cli.say("No checkpoint yet.")
         model = fit(run, executor)
     written = run.save()
 

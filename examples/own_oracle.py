@@ -22,9 +22,9 @@ def best_matching(problem, x):
 
 
 with ThreadPoolExecutor(2) as executor:
-    problems = [matching_problem(4, seed) for seed in range(40)]
-    model = graph4bilo.train(problems, oracle=best_matching, groups=40, executor=executor)
+    problems = [matching_problem(4, seed) for seed in range(10)]
+    model = graph4bilo.train(problems, oracle=best_matching, groups=10, executor=executor)
 
 problem = matching_problem(5, seed=100)
-print("learned", int(graph4bilo.solve(problem, model, oracle=best_matching).objective))
+print("learned", int(graph4bilo.solve(problem, model, refine=30, oracle=best_matching).objective))
 print("optimal", int(graph4bilo.solve(problem, method="exact", oracle=best_matching).objective))

@@ -34,7 +34,7 @@ def grant_problem(n, seed):
 
 if __name__ == "__main__":  # worker processes import this file
     small = [grant_problem(12, seed) for seed in range(40)]
-    model = graph4bilo.train(small, groups=80, jobs=2)  # the default of 1,200 groups is better
-    result = graph4bilo.solve(grant_problem(40, seed=100), model)
+    model = graph4bilo.train(small, groups=40, jobs=2)
+    result = graph4bilo.solve(grant_problem(40, seed=100), model, refine=50)
     print(f"{result.status}: {result.objective:g} jobs ({result.network_objective:g} unrefined)")
     print("grants for projects", np.flatnonzero(result.x).tolist())

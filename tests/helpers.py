@@ -15,6 +15,9 @@ from lib.gnn.settings import PRESETS
 
 ROOT = Path(__file__).resolve().parent.parent
 INSTANCES = ROOT / "examples" / "instances"
+SETTINGS = PRESETS | {
+    "priced": replace(PRESETS["default"], features="priced", depth=2, decisions=8)
+}
 
 
 def grid(variables):
@@ -87,7 +90,7 @@ def tiny_bilevel(rng, coupled=True, integer=True):
 
 def random_model(problem, rng, preset="default", **changes):
     """Weights large enough that many ReLUs switch as x changes."""
-    settings = replace(PRESETS[preset], **{"width": 4} | changes)
+    settings = replace(SETTINGS[preset], **{"width": 4} | changes)
     inputs = {t: X.shape[1] for t, X in graph_of(problem, settings).features.items()}
     network = new_network(settings, inputs)
     network.initialise(rng)

@@ -1,17 +1,17 @@
 from dataclasses import replace
 from functools import cache
+from itertools import product
 
 import numpy as np
 import pulp
 import pytest
-from helpers import decisions, grid, holds, random_model, small_knapsack, tiny_bilevel
+from helpers import SETTINGS, decisions, grid, holds, random_model, small_knapsack, tiny_bilevel
 
 from embed_solve import NetworkSolve
 from gen_data import make_dataset
 from lib import add_network, load_model, solve
 from lib.bilevel.state import State
 from lib.gnn.model import graph_of
-from lib.gnn.settings import PRESETS
 from lib.learning.families import FAMILIES
 from lib.learning.run import Run
 from lib.solvers.cbc import _packaged_cbc
@@ -22,7 +22,7 @@ from train import fit
 @cache
 def trained_model(preset, depth, broadcast):
     changes = {"sizes": (8,), "groups": 100, "epochs": 25, "rounds": 0, "learning_rate": 0.01}
-    settings = replace(PRESETS[preset], width=4, depth=depth, broadcast=broadcast, **changes)
+    settings = replace(SETTINGS[preset], width=4, depth=depth, broadcast=broadcast, **changes)
     return fit(Run(make_dataset(settings, 0), settings, 0))
 
 
@@ -35,8 +35,9 @@ def search_from(problem, model, start, plain):
 
 @pytest.mark.parametrize("trained", [False, True])
 @pytest.mark.parametrize("broadcast", [True, False])
-@pytest.mark.parametrize("depth", [1, 2, 3, 4])
-@pytest.mark.parametrize("preset", ["paper", "default"])
+@pytest.mark.parametrize(
+    "preset, depth", [*product(["paper"], [1, 2, 3, 4]), ("priced", 2), ("default", 1)]
+)
 def test_both_formulations_find_the_enumerated_optimum(preset, depth, broadcast, trained):
     rng = np.random.default_rng([depth, broadcast, trained])
     for n, plain in ((4 if depth < 3 else 2, True), (9 if depth < 4 else 6, False)):
@@ -67,12 +68,13 @@ def test_splitting_the_box_keeps_the_optimum_of_a_wide_network(seed, monkeypatch
 
 
 @pytest.mark.parametrize("target", ["leader", "follower"])
-@pytest.mark.parametrize("seed", range(15))
+@pytest.mark.parametrize("seed", range(16))
 def test_embedding_is_exact_on_general_problems(seed, target):
     rng = np.random.default_rng([5, seed])
     problem = tiny_bilevel(rng)
     penalty = float(rng.choice([0.1, 1.0, 3.0]))
-    model = random_model(problem, rng, width=3, target=target, slack_penalty=penalty)
+    preset = ["default", "priced"][seed % 2]
+    model = random_model(problem, rng, preset, width=3, target=target, slack_penalty=penalty)
     graph, ys = graph_of(problem, model.settings), grid(problem.y)
     exchange = (np.abs(problem.g).max() or 1) / (np.abs(problem.q).max() or 1)
     values = {}
@@ -126,15 +128,18 @@ def test_network_in_a_users_model_is_exact_in_both_directions(sign):
     assert sign * first.value() == pytest.approx(values.min(), abs=1e-3)
 
 
-@pytest.mark.parametrize("family", ["indep", "regulator"])
-def test_a_network_too_large_to_trace_is_solved_on_a_smaller_core(family, monkeypatch):
+@pytest.mark.parametrize(
+    "family, preset, units",
+    [("indep", "priced", 4), ("regulator", "priced", 4), ("regulator", "default", 8)],
+)
+def test_a_large_network_is_solved_on_a_smaller_core(family, preset, units, monkeypatch):
     rng = np.random.default_rng(8)
     problem = FAMILIES[family].generate(20, rng)
-    model = random_model(problem, rng)
+    model = random_model(problem, rng, preset)
     monkeypatch.setattr("lib.embed.surrogate.MAX_UNITS", 100)
-    monkeypatch.setattr("lib.embed.tighten.MANY_UNITS", 4)
+    monkeypatch.setattr("lib.embed.tighten.MANY_UNITS", units)
     steps = NetworkSolve(State(problem), model, False, False, None)
-    found = steps.decide(steps.surrogate.linearised(problem.x.lower))
+    found = steps.decide(steps.anchored(steps.surrogate.linearised(problem.x.lower)))
     report, box = steps.state.surrogate, steps.box
     assert steps.surrogate.network.whole is None and 0 < box.free.sum() < 14
     assert report.status == "core_optimal" and report.error < 1e-5

@@ -204,8 +204,8 @@ def test_bad_model_files_name_the_cause(tmp_path):
     changes = {
         "newer": {"format_version": 99},
         "holds a dataset": {"kind": "dataset"},
-        "NaN": {"readout.bias": [np.nan]},
-        "corrupt": {"readout.bias": [1, 2]},
+        "NaN": {"offset.bias": [np.nan] * 12},
+        "corrupt": {"offset.bias": [1, 2]},
     }
     path = tmp_path / "model.npz"
     for cause, change in changes.items():

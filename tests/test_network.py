@@ -14,7 +14,7 @@ from lib.gnn.settings import PAPER, Settings
 ARCHITECTURES = [{"depth": d, "broadcast": b} for d in (1, 2, 3, 4) for b in (True, False)]
 
 
-def dense_forward(W, settings, graph, x):
+def dense_states(W, settings, graph, x):
     """The published equations, transcribed with dense matrices and nothing folded."""
     X = {t: graph.features[t].copy() for t in TYPES}
     X["x"][:, 0] = (x - graph.origin) / graph.span
@@ -32,8 +32,20 @@ def dense_forward(W, settings, graph, x):
         for t in TYPES:
             joined = np.hstack([H[t], np.tile(g, (len(H[t]), 1))])
             H[t] = np.maximum(joined @ W[f"broadcast.{t}.weight"] + W[f"broadcast.{t}.bias"], 0)
-    summary = np.concatenate([*(H[t].mean(axis=0) for t in "yxc"), graph.extras])
-    return graph.size * (summary @ W["readout.weight"] + W["readout.bias"][0])
+    return H, np.concatenate([H[t].mean(axis=0) for t in "yxc"])
+
+
+def dense_forward(W, settings, graph, x):
+    if not settings.anchored:
+        summary = np.append(dense_states(W, settings, graph, x)[1], graph.extras)
+        return graph.size * (summary @ W["readout.weight"] + W["readout.bias"][0])
+    H, pooled = dense_states(W, settings, graph, graph.origin)
+    s, c = 0, pooled @ W["offset.weight"] + W["offset.bias"]
+    for i, t in enumerate((x - graph.origin) / graph.span):
+        effects = 0.25 * np.array([*H["x"][i], *graph.features["x"][i], 1]) @ W["effect.weight"]
+        s += np.maximum([t, -t, t - 0.15, -t - 0.15], 0) @ effects.reshape(4, -1)
+    joint = np.maximum(s[1:] + c, 0) - np.maximum(c, 0)
+    return graph.extras[0] + s[0] + joint @ W["joint.weight"]
 
 
 def mixed_batch(rng, preset, changes):
@@ -42,11 +54,14 @@ def mixed_batch(rng, preset, changes):
         problems.append(tiny_bilevel(np.random.default_rng(1)))
     model = random_model(problems[0], rng, preset, width=3, **changes)
     graphs = [graph_of(problem, model.settings) for problem in problems]
+    graphs = [
+        replace(g, features={t: X.astype(float) for t, X in g.features.items()}) for g in graphs
+    ]
     xs = [rng.integers(p.x.lower, p.x.upper + 1, (3, len(p.x))) for p in problems]
     return model, graphs, xs
 
 
-@pytest.mark.parametrize("preset", ["paper", "default"])
+@pytest.mark.parametrize("preset", ["paper", "priced", "default"])
 @pytest.mark.parametrize("changes", ARCHITECTURES, ids=str)
 def test_forward_pass_matches_the_dense_equations(preset, changes):
     model, graphs, xs = mixed_batch(np.random.default_rng(0), preset, changes)
@@ -58,12 +73,17 @@ def test_forward_pass_matches_the_dense_equations(preset, changes):
     np.testing.assert_allclose(network.forward(Batch(graphs, xs))[0], expected, atol=1e-10)
 
 
-@pytest.mark.parametrize("changes", [*ARCHITECTURES, {"network": "set"}], ids=str)
-def test_gradient_of_every_parameter_matches_finite_differences(changes, monkeypatch):
+@pytest.mark.parametrize(
+    "preset, changes",
+    [*(("priced", a) for a in [*ARCHITECTURES, {"network": "set"}]), ("default", {"depth": 2})],
+    ids=str,
+)
+def test_gradient_of_every_parameter_matches_finite_differences(preset, changes, monkeypatch):
+    monkeypatch.setattr("lib.gnn.anchored.JOINT", 3)
     for name in ("HIDDEN", "POOLED", "CODE"):
         monkeypatch.setattr(f"lib.gnn.setnet.{name}", 5)
     rng = np.random.default_rng(1)
-    model, graphs, xs = mixed_batch(rng, "default", changes)
+    model, graphs, xs = mixed_batch(rng, preset, changes)
     network, batch = model.network, Batch(graphs, xs)
     direction = rng.standard_normal((len(graphs), 3))
     network.forward(batch)[1](direction)
@@ -107,7 +127,7 @@ def test_paper_graph_has_the_published_nodes_edges_and_extras():
 
 
 def test_gradient_in_the_decision_matches_finite_differences():
-    model, graphs, xs = mixed_batch(np.random.default_rng(3), "default", {})
+    model, graphs, xs = mixed_batch(np.random.default_rng(3), "priced", {})
     for graph, (x, *_) in zip(graphs, xs, strict=True):
         prediction, slopes = model.tangent(graph, x)
         nearby = model.predict(graph, x + 1e-7 * np.eye(len(x)))

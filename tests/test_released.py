@@ -6,9 +6,13 @@ import numpy as np
 import pytest
 from helpers import INSTANCES, ROOT, enumerated_cost, run_stage
 
+from gen_data import label, plan
 from lib import load_model, read
+from lib.files import store
 from lib.gnn.model import graph_of
+from lib.gnn.settings import settings_from
 from lib.learning.dataset import load_dataset
+from lib.learning.ledger import Ledger
 
 RELEASED = ROOT / "tests" / "released"
 
@@ -28,9 +32,13 @@ def test_a_version_1_model_predicts_what_it_did_when_written():
 
 
 def test_version_1_labelling_goes_on_where_it_stopped(tmp_path):
-    shutil.copy(RELEASED / "version1_unfinished.labelling.npz", tmp_path / "data.labelling.npz")
-    run = run_stage(tmp_path, "gen_data", "--sizes", 6, "--groups", 10, "--out", "data.npz")
-    assert "Using 4 groups" in run.stderr and "80 labelled decisions" in run.stdout
+    path = shutil.copy(
+        RELEASED / "version1_unfinished.labelling.npz", tmp_path / "data.labelling.npz"
+    )
+    settings = settings_from(store.meta_of(path)["settings"])
+    ledger = Ledger(plan(settings, 0), settings, 0, out=tmp_path / "data.npz")
+    assert sum(map(ledger.has, ledger.jobs)) == 4
+    assert sum(group.labels for group in label(ledger).groups) == 80
 
 
 def test_version_1_training_goes_on_where_it_stopped(tmp_path):

@@ -19,7 +19,7 @@ from helpers import (
 )
 from scipy import optimize
 
-from lib import InputError, SolverError, from_arrays, from_interdiction, load_model, solve
+from lib import InputError, SolverError, from_arrays, from_interdiction, solve
 from lib.bilevel.state import gap
 from lib.core.parallel import blas_controls
 from lib.learning.generators import assignment
@@ -57,9 +57,7 @@ EDGES = {
 @pytest.mark.parametrize("name", EDGES)
 def test_edge_instances_get_the_right_answer(name, method):
     problem = from_interdiction(*EDGES[name])
-    model = load_model()
-    model.traits.append("interdiction of several rows")
-    result = solve(problem, model, method=method)
+    result = solve(problem, method=method)
     assert result.objective == pytest.approx(enumerated_optimum(problem), rel=1e-9, abs=0)
     assert result.residual == 0
     assert result.status in ("optimal", "feasible")
@@ -83,7 +81,7 @@ def test_shipped_model_is_near_optimal_and_refinement_never_hurts():
         optimum, result = solve(problem, method="exact").objective, solve(problem)
         alone = solve(problem, refine=0)
         assert optimum <= result.objective <= result.network_objective == alone.objective
-        assert alone.follower_solves == 1 and result.follower_solves <= 32
+        assert alone.follower_solves <= 2 and solve(problem, refine=3).follower_solves <= 5
         assert (result.status, result.bound) == ("feasible", None)
         gaps.append([gap(alone.objective, optimum), gap(result.objective, optimum)])
     assert (np.mean(gaps, axis=0) < [0.01, 0.001]).all()
@@ -143,9 +141,12 @@ def test_prediction_is_in_the_users_units_and_sense():
     assert result.surrogate.predicted == pytest.approx(result.objective, rel=0.3)
 
 
-def test_another_structure_is_refused():
+def test_only_the_shipped_model_takes_a_structure_that_it_has_not_met():
+    rng = np.random.default_rng(0)
+    problem = assignment(3, rng)
+    assert solve(problem, method="gnn", refine=5).objective == enumerated_optimum(problem)
     with pytest.raises(InputError, match="interdiction of several rows"):
-        solve(assignment(3, np.random.default_rng(0)))
+        solve(problem, random_model(small_knapsack(rng), rng), method="gnn")
 
 
 def test_dense_coupling_is_refused():
@@ -160,10 +161,8 @@ def test_dense_coupling_is_refused():
         follower_rows=[0],
         follower_objective=-1,
     )
-    model = load_model()
-    model.traits.append("general linking rows")
     with pytest.raises(InputError, match="too densely"):
-        solve(problem, model)
+        solve(problem, method="gnn")
 
 
 @pytest.mark.parametrize("script", ["kill -SEGV $$", "exit 0", "echo nonsense > answer"])

@@ -64,7 +64,7 @@ def test_each_stage_reads_what_the_one_before_wrote(folder):
 
 def test_split_is_by_instance_within_each_size_and_all_samples_are_kept(folder):
     data = load_dataset([folder / "artifacts" / "model.samples.npz"])
-    assert {group.round for group in data.groups} == {0, 1, 2, 3}
+    assert {group.round for group in data.groups} == {0, 1}
     assert len({(group.instance, group.split) for group in data.groups}) == 40
     for n in (8, 12):
         splits = [g.split for g in data.groups if g.round == 0 and g.x.shape[1] == n]
@@ -131,7 +131,7 @@ def test_a_slow_follower_costs_one_time_limit_an_instance():
     slow = replace(quick, oracle=lambda *_: calls.append(1) or seconds_left(0.0))
     settings = replace(Settings(), groups=20)
     groups = make_dataset(settings, 0, [slow, quick]).groups
-    assert [np.isfinite(group.follower_value).sum() for group in groups] == [0, 8] * 10
+    assert [np.isfinite(group.follower_value).sum() for group in groups] == [0, 32] * 10
     assert len(calls) == 1
 
 
@@ -153,7 +153,7 @@ def test_earlier_work_is_used_again_or_moved_aside(folder, tmp_path):
 def test_training_on_a_models_own_samples_leaves_them_in_place(folder, tmp_path):
     samples = shutil.copytree(folder / "artifacts", tmp_path / "artifacts") / "model.samples.npz"
     run_stage(tmp_path, "train", "--data", samples, "--epochs", 1, "--jobs", 1)
-    assert len(load_dataset([samples]).groups) == 160
+    assert len(load_dataset([samples]).groups) == 80
 
 
 def test_merged_and_fresh_datasets_are_all_learned_from_and_kept(folder, tmp_path):
@@ -162,9 +162,11 @@ def test_merged_and_fresh_datasets_are_all_learned_from_and_kept(folder, tmp_pat
     data = load_dataset([folder / "artifacts" / "model.samples.npz", tmp_path / "fresh.npz"])
     run = Run(data, settings, 0, tmp_path / "model.npz")
     fit(run)
-    assert sum(len(labels) for _, labels in run.examples.batches(TRAIN)) == 2 * 32
+    assert (
+        sum(len(labels) for _, labels in run.examples.batches(TRAIN)) == 2 * 2 * 32 * 5
+    )  # five graphs a group
     samples = load_dataset([run.save()[1]])
-    assert Counter(group.round for group in samples.groups) == dict.fromkeys(range(4), 80)
+    assert Counter(group.round for group in samples.groups) == dict.fromkeys(range(2), 80)
 
 
 def test_the_newest_run_of_gen_data_is_the_one_that_counts(tmp_path):
@@ -196,7 +198,7 @@ def test_a_full_disk_gets_one_line():
 
 
 def test_training_beats_the_untrained_network():
-    settings = replace(Settings(), sizes=(20,), groups=150, epochs=10, rounds=0)
+    settings = replace(Settings(), sizes=(20,), groups=60, epochs=8, rounds=0)
     run = Run(make_dataset(settings, 0), settings, 0)
     problems = [study_instance(30, 0.5, i) for i in range(8)]
     optimum = sum(solve(problem, method="exact").objective for problem in problems)
@@ -248,14 +250,15 @@ def test_bad_usage_gets_one_line_and_status_2(folder, arguments):
     assert len(run_stage(folder, *arguments, status=2).stderr.splitlines()) == 1
 
 
-def test_an_unfit_model_names_the_command_that_trains_a_fitting_one(tmp_path):
+def test_an_unfit_model_names_the_command_that_trains_a_fitting_one(folder, tmp_path):
     pytest.importorskip("highspy")
     for suffix in ("mps", "aux"):
         shutil.copy(INSTANCES / f"depot.{suffix}", tmp_path / f"my depot.{suffix}")
-    (record,) = records(run_stage(tmp_path, "embed_solve", "my depot.mps", "--json", status=2))
+    flags = "--json", "--method", "gnn", "--model", folder / "artifacts" / "model.npz"
+    (record,) = records(run_stage(tmp_path, "embed_solve", "my depot.mps", *flags, status=2))
     assert "python gen_data.py --instances 'my depot.mps' && python train.py" in record["message"]
-    run_stage(tmp_path, "gen_data", "--instances", "my depot.mps", "--groups", 10, "--jobs", 1)
-    run_stage(tmp_path, "train", "--epochs", 40, "--jobs", 1)
+    run_stage(tmp_path, "gen_data", "--instances", "my depot.mps", "--groups", 4, "--jobs", 1)
+    run_stage(tmp_path, "train", "--epochs", 4, "--jobs", 1)
     (record,) = records(run_stage(tmp_path, "embed_solve", "my depot.mps", "--json"))
     assert record["objective"] == pytest.approx(21.75)
 

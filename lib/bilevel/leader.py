@@ -1,11 +1,12 @@
 """The decisions among which the leader chooses, and its best choice under linear scores."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 
 from ..core.errors import OutOfTime
-from ..core.problem import Array, Bilevel, Reply, largest, with_rounding
+from ..core.problem import Array, Bilevel, Reply, Sparse, largest, with_rounding
 from ..solvers.certify import solve_milp
 from ..solvers.knapsack import fractional_knapsack, solve_knapsack
 from ..solvers.milp import Milp
@@ -14,6 +15,13 @@ from .follower import high_point
 from .interdiction import follower_of
 
 BEAM = 200  # scores are estimates, so a near-best choice will do
+
+# (variables, a step for each, moves as 0-1 rows over those steps) → each move's change in cost.
+Estimate = Callable[[Array, Array, Sparse], Array]
+
+
+def linear_estimate(scores: Array) -> Estimate:
+    return lambda variables, steps, moves: moves @ (scores[variables] * steps)
 
 
 class Domain:

@@ -16,6 +16,7 @@ SETTLED = 2e-4
 
 @dataclass(frozen=True)
 class Prices:
+    x: Array  # the fractional point
     rows: Array  # π, one per follower row
     y: Array  # the LP's reply
     harm: Array  # Lᵀπ: what a unit of each leader variable takes from the follower
@@ -52,10 +53,10 @@ def _harmful_prices(problem: Bilevel, deadline: float) -> Prices:
                 break
             harm = columns @ solved[0]
             response, price = fractional_knapsack(harm * span, cost, room)
-            prices = Prices(*solved, harm, price)
+            prices = Prices(x.lower + share * span, *solved, harm, price)
             if np.abs(response - share).max() < SETTLED:
                 break
             share = share + DAMPING * (response - share)
         found += [prices] if prices else []
-    nothing = Prices(np.zeros(len(rows)), np.zeros(len(problem.y)), 0 * span, 0.0)
+    nothing = Prices(x.lower + even * span, np.zeros(len(rows)), 0 * problem.q, 0 * span, 0.0)
     return min(found, key=lambda prices: problem.q @ prices.y, default=nothing)

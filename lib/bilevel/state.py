@@ -81,6 +81,8 @@ class State:
     def offer(self, reply: Reply | None) -> None:
         if reply is not None and reply.cost < self.cost:
             self.best = reply
+            if reply.cost <= self.problem.least_cost:
+                self.prove(reply.cost)
 
     def prove(self, bound: float, precision: float = 0.0) -> None:
         """Nothing that beats the incumbent costs less than `bound`, give or take `precision`."""

@@ -175,7 +175,7 @@ class Bilevel:
             *map(np.append, (x.lower, x.upper, x.integer), (y.lower, y.upper, y.integer))
         )
 
-    @property
+    @cached_property
     def least_cost(self) -> float:
         """Nothing within the variables' bounds costs the leader less."""
         return self.x.least(self.f) + self.y.least(self.g)
@@ -207,6 +207,15 @@ class Bilevel:
         row = int(np.argmax(np.where(usable, np.diff(rows.on_x.indptr), -1)))
         cost = rows.on_x.T @ (np.arange(len(rows)) == row)
         return Budget(cost, float(rows.limit[row]), simple and len(rows) == 1)
+
+    @cached_property
+    def rows_on_x(self) -> tuple[Sparse, Array]:
+        """A·x ≤ b: the rows of both levels that restrict x even with y at its most helpful."""
+        levels = self.leader, self.follower
+        on_x = sparse.vstack([rows.on_x for rows in levels], format="csr")
+        limit = np.concatenate([rows.limit - self.y.span_of(rows.on_y)[0] for rows in levels])
+        binding = self.x.span_of(on_x)[1] > limit
+        return on_x[binding], limit[binding]
 
     def meets(self, rows: Rows, x: Array, y: Array) -> bool:
         """Check rows in plain NumPy, outside any solver."""

@@ -6,12 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..bilevel.interdiction import zero_sum_packing
-from ..bilevel.leader import Domain, nearly_best
+from ..bilevel.leader import Domain, Estimate, linear_estimate, nearly_best
 from ..core.errors import OutOfTime
-from ..core.problem import Array, Bilevel, Variables, largest
+from ..core.problem import Array, Bilevel, Reply, Variables, largest
+from ..gnn.anchor import Anchors
+from ..gnn.anchored import AnchoredNetwork
 from ..gnn.circuit import Circuit
 from ..gnn.graph import Graph, learns_leader_value
-from ..gnn.model import Model
+from ..gnn.model import Model, graph_of
 from ..gnn.trace import TooLarge
 from ..solvers.certify import solve_milp
 from ..solvers.milp import Milp
@@ -42,6 +44,30 @@ class Embeddable:
     def circuit(self, box: Variables, deadline: float, max_units: float) -> Circuit:
         return self.whole or self.model.circuit(self.graph, box, deadline, max_units=max_units)
 
+    def estimate(self, x: Array) -> Estimate:
+        """Of the change in the prediction."""
+        return linear_estimate(self.linearise(x)[1])
+
+
+class AnchoredEmbeddable(Embeddable):
+    """One pass over the graph settles all that does not depend on the decision."""
+
+    def __init__(self, network: AnchoredNetwork, graph: Graph, box: Variables) -> None:
+        self.response, self.box, self.whole = network.response(graph), box, None
+
+    def linearise(self, x: Array) -> tuple[float, Array]:
+        return self.response.linearise(x, self.box)
+
+    def circuit(self, box: Variables, deadline: float, max_units: float) -> Circuit:
+        return self.response.circuit(box, max_units)
+
+    def estimate(self, x: Array) -> Estimate:
+        """x is the anchor."""
+        response = self.response
+        return lambda variables, steps, moves: response.change(
+            moves @ response.effects(variables, x[variables] + steps)
+        )
+
 
 class Surrogate:
     """min f·x + weight·φ_G(x)."""
@@ -68,6 +94,10 @@ class Surrogate:
         prediction, scores = self.network.linearise(x)
         value = float(self.problem.f @ x + self.weight * prediction)
         return Candidate(x, value, prediction, self.problem.f + self.weight * scores)
+
+    def estimate(self, x: Array) -> Estimate:
+        own, predicted = linear_estimate(self.problem.f), self.network.estimate(x)
+        return lambda *moves: own(*moves) + self.weight * predicted(*moves)
 
     def evaluate(self, domain: Domain, x: Array, deadline: float) -> Candidate:
         return self.linearised(x)
@@ -161,7 +191,12 @@ def exchange_rate(problem: Bilevel) -> float:
 def surrogate_of(
     problem: Bilevel, model: Model, graph: Graph, deadline: float = np.inf
 ) -> Surrogate:
-    network, penalty = Embeddable(model, graph, problem.x, deadline), model.settings.slack_penalty
+    network: Embeddable
+    if isinstance(model.network, AnchoredNetwork):
+        network = AnchoredEmbeddable(model.network, graph, problem.x)
+    else:
+        network = Embeddable(model, graph, problem.x, deadline)
+    penalty = model.settings.slack_penalty
     if learns_leader_value(problem, model.settings):
         return Surrogate(problem, network, graph.unit)
     if penalty is None and problem.opposition:
@@ -170,3 +205,25 @@ def surrogate_of(
     harmless = not problem.f.any() and not (problem.q < 0).any()
     collapses = penalty <= 1 and harmless and zero_sum_packing(problem) is not None
     return (CollapsedSlack if collapses else SlackSurrogate)(problem, network, graph.unit, penalty)
+
+
+class Guide:
+    """A model on one problem. An anchored one gives a new surrogate at each reply."""
+
+    def __init__(self, problem: Bilevel, model: Model, deadline: float = np.inf) -> None:
+        self.problem, self.model, settings = problem, model, model.settings
+        self.anchors = Anchors(problem, settings, deadline) if settings.anchored else None
+        self.graph = (
+            self.anchors.at(None) if self.anchors else graph_of(problem, settings, deadline)
+        )
+        self.surrogate = surrogate_of(problem, model, self.graph, deadline)
+        self.anchor: Reply | None = None
+
+    def move_to(self, reply: Reply, deadline: float) -> None:
+        if self.anchors and reply is not self.anchor:
+            self.graph, self.anchor = self.anchors.at(reply, deadline), reply
+            self.surrogate = surrogate_of(self.problem, self.model, self.graph, deadline)
+
+    def score(self, reply: Reply, deadline: float) -> Estimate:
+        self.move_to(reply, deadline)
+        return self.surrogate.estimate(reply.x)

@@ -17,7 +17,7 @@ from numpy.lib.npyio import NpzFile
 from ..core.errors import InputError
 from ..core.problem import Array
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 UNREADABLE = zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError
 
 

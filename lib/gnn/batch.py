@@ -1,5 +1,6 @@
 """Several graphs as one sparse graph, each with the same number S of decisions."""
 
+import copy
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -44,6 +45,13 @@ class Batch:
         columns = (columns + np.repeat(self.starts[source][:-1], lengths)).astype(np.int32)
         shape = self.starts[target][-1], self.starts[source][-1]
         return sparse.csr_array((weights.astype(self.dtype), (rows, columns)), shape)
+
+    @cached_property
+    def at_origin(self) -> "Batch":
+        """The same graphs with one decision each, the one that the network sees as 0."""
+        single = copy.copy(self)
+        single.S, single.x = 1, np.zeros_like(self.x[:, :1])
+        return single
 
     @cached_property
     def transposed(self) -> dict[tuple[str, str], Sparse]:

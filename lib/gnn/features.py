@@ -80,7 +80,7 @@ def size_free_features(
     problem, weight, span = measures.problem, measures.weight, measures.span
     prices, (row, column, use) = relaxation_prices(problem, deadline), measures.use
     q, g = problem.q * measures.reach, problem.g * measures.reach
-    q_unit, g_unit = (_typical(values, prices.y / measures.scale) for values in (q, g))
+    q_unit, g_unit = value_units(measures, prices.y)
     coarseness = row_max(column, use / np.maximum(abs(measures.limit[row]), abs(use)), len(q))
     share = np.abs(q) / largest(q)
     columns = {
@@ -101,7 +101,11 @@ def size_free_features(
     return Description(clipped, extras, unit)
 
 
-def _typical(values: Array, used: Array) -> float:
-    """The size of the objective's terms at a good decision, blended with that of the largest."""
-    mean = ratio(np.abs(values) @ np.abs(used), np.abs(used) @ (values != 0))
-    return float(mean + 0.1 * largest(values))
+def value_units(measures: Measures, y: Array) -> tuple[float, float]:
+    """For q and g: the size of the terms at a good reply y, blended with that of the largest."""
+    used = np.abs(y / measures.scale)
+    q_unit, g_unit = (
+        float(ratio(terms @ used, used @ (terms != 0)) + 0.1 * largest(terms))
+        for terms in np.abs([measures.problem.q, measures.problem.g]) * measures.reach
+    )
+    return q_unit, g_unit

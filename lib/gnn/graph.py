@@ -43,7 +43,8 @@ def build_graph(problem: Bilevel, settings: Settings, deadline: float = np.inf) 
         divisor = np.where(measures.limit != 0, np.abs(measures.limit), measures.row_max)
         edges = _edges(measures, divisor, divisor)
     else:
-        nodes = size_free_features(measures, leader_value, settings.features == "priced", deadline)
+        priced = settings.features != "unpriced"
+        nodes = size_free_features(measures, leader_value, priced, deadline)
         edges, size = _edges(measures, measures.row_sum, measures.row_max), float(len(problem.x))
         for relation, (target, source, value) in edges.items():
             if relation[1] != "c":  # a mean over neighbours; a row's weights already sum to 1

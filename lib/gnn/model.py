@@ -11,6 +11,8 @@ from ..bilevel.interdiction import follower_of
 from ..core.errors import InputError
 from ..core.problem import Array, Bilevel, Variables
 from ..files import store
+from .anchor import Anchors
+from .anchored import AnchoredNetwork
 from .batch import Batch
 from .circuit import Circuit
 from .graph import Graph, build_graph
@@ -46,13 +48,17 @@ def traits(problem: Bilevel) -> set[str]:
 def graph_of(problem: Bilevel, settings: Settings, deadline: float = np.inf) -> Graph:
     if settings.network == "set":
         return build_item_set(problem)
+    if settings.anchored:
+        return Anchors(problem, settings, deadline).at(None)
     return build_graph(problem, settings, deadline)
 
 
 def new_network(
     settings: Settings, inputs: dict[str, int], dtype: DTypeLike = np.float64
 ) -> Network:
-    return (SetNetwork if settings.network == "set" else GraphNetwork)(settings, inputs, dtype)
+    if settings.network == "set":
+        return SetNetwork(settings, inputs, dtype)
+    return (AnchoredNetwork if settings.anchored else GraphNetwork)(settings, inputs, dtype)
 
 
 @dataclass
@@ -75,7 +81,8 @@ class Model:
         return network
 
     def check_fit(self, problem: Bilevel) -> None:
-        if unmet := sorted(traits(problem) - set(self.traits)):
+        unmet = sorted(traits(problem) - set(self.traits))
+        if unmet and self.settings.family != "mix":
             raise UnfitModel(f"the model was not trained on problems with {', '.join(unmet)}")
 
     def predict(self, graph: Graph, decisions: Array) -> Array:
@@ -98,6 +105,8 @@ class Model:
     ) -> Circuit:
         """The network as a function of the variables that the box leaves free."""
         network, tracer = self.network, Tracer(box, reduce, deadline, max_units)
+        if isinstance(network, AnchoredNetwork):
+            return network.response(graph).circuit(box, max_units)
         if isinstance(network, SetNetwork):
             return trace_set_network(network, graph, tracer)
         assert isinstance(network, GraphNetwork)
@@ -111,7 +120,7 @@ class Model:
 
 
 def load_model(path: str | Path = SHIPPED) -> Model:
-    """Read a model; with no path, the shipped one for knapsack interdiction."""
+    """Read a model; with no path, the shipped one, which takes any problem."""
     with store.opened(Path(path), "model") as (meta, arrays):
         settings = settings_from(meta["settings"])
         network = new_network(settings, meta["inputs"])

@@ -79,13 +79,12 @@ class GraphNetwork(Network):
 
     def forward(self, batch: Batch) -> tuple[Array, Callable[[Array], Any]]:
         H, first_backward = self.first_layer(batch)
-        prediction, backward = self.from_layer(2, batch, H)
-        return prediction, lambda d_prediction: first_backward(backward(d_prediction))
+        H, rest_backward = self.from_layer(2, batch, H)
+        prediction, backward = self.readout(batch, H)
+        return prediction, lambda d: first_backward(rest_backward(backward(d)))
 
-    def from_layer(
-        self, first: int, batch: Batch, H: States
-    ) -> tuple[Array, Callable[[Array], States]]:
-        """The remaining layers, the broadcast and the readout."""
+    def from_layer(self, first: int, batch: Batch, H: States) -> tuple[States, Step]:
+        """The remaining layers and the broadcast."""
         steps = []
         for layer in range(first, self.settings.depth + 1):
             H, step = self.layer(layer, batch, H)
@@ -93,15 +92,13 @@ class GraphNetwork(Network):
         if self.settings.broadcast:
             H, step = self.broadcast(batch, H)
             steps.append(step)
-        prediction, readout_backward = self.readout(batch, H)
 
-        def backward(d_prediction: Array) -> States:
-            dH = readout_backward(d_prediction)
+        def backward(dH: States) -> States:
             for step in reversed(steps):
                 dH = step(dH)
             return dH
 
-        return prediction, backward
+        return H, backward
 
     def input_states(self, batch: Batch) -> States:
         """H⁰_t = X_t·W_t + b_t, for one decision a graph."""
@@ -111,8 +108,10 @@ class GraphNetwork(Network):
 
     def tangent(self, batch: Batch) -> tuple[float, Array]:
         """The prediction for one graph and decision, and its gradient in that decision."""
-        prediction, backward = self.from_layer(1, batch, self.input_states(batch))
-        return prediction.item(), backward(np.ones((1, 1)))["x"] @ self.W["input.x"][0]
+        H, rest_backward = self.from_layer(1, batch, self.input_states(batch))
+        prediction, backward = self.readout(batch, H)
+        dH = rest_backward(backward(np.ones((1, 1))))
+        return prediction.item(), dH["x"] @ self.W["input.x"][0]
 
     def states(self, batch: Batch) -> list[States]:
         """H⁰, each layer's output and the broadcast's, for inspection."""

@@ -8,6 +8,7 @@ from ..core.problem import Array
 from .settings import Settings
 
 BETAS, EPSILON = (0.9, 0.999), 1e-8
+LEAST_SPREAD = 0.05  # of a group's labels, so that equal ones get a finite weight
 
 
 def huber(error: Array, delta: float, over_weight: float = 1.0) -> tuple[Array, Array]:
@@ -21,15 +22,20 @@ def loss(prediction: Array, labels: Array, settings: Settings) -> tuple[float, A
     """The mean loss over the (G, S) labels that are not NaN, and its gradient.
 
     Only differences between an instance's decisions move its optimum. So with `level_weight`,
-    the loss is Huber(e − ē) + level_weight·Huber(ē), where ē is the group's mean error.
+    the loss is Huber(e − ē) + level_weight·Huber(ē), where ē is the group's mean error. An anchored
+    network's errors count against the spread of their labels, so that no family drowns another.
     """
     known = ~np.isnan(labels)
-    error = np.where(known, prediction - labels, 0.0)
+    labels = np.where(known, labels, 0.0)
 
     def group_mean(values: Array) -> Array:
         count = np.maximum(known.sum(axis=1, keepdims=True), 1)
         return np.asarray(known * values.sum(axis=1, keepdims=True) / count)
 
+    scale: Array | float = 1.0
+    if settings.anchored:
+        scale = group_mean(np.abs(labels - group_mean(labels))) + LEAST_SPREAD
+    error = np.where(known, prediction - labels, 0.0) / scale
     if settings.level_weight is None:
         value, slope = huber(error, settings.huber, settings.over_weight)
     else:
@@ -39,7 +45,7 @@ def loss(prediction: Array, labels: Array, settings: Settings) -> tuple[float, A
         value = value + settings.level_weight * level_value
         slope = slope - group_mean(slope) + settings.level_weight * level_slope
     count = max(int(known.sum()), 1)
-    return float(value.sum() / count), (slope / count).astype(prediction.dtype)
+    return float(value.sum() / count), (slope / scale / count).astype(prediction.dtype)
 
 
 @dataclass

@@ -11,33 +11,37 @@ class Settings:
     # Data. A group is one instance with `decisions` sampled leader decisions.
     family: str = "knapsack"
     sizes: tuple[int, ...] = (10, 20, 40, 70, 100)
-    groups: int = 5000  # in all, spread evenly over the sizes or the user's instances
-    decisions: int = 8
+    groups: int = 1000  # in all, spread evenly over the sizes or the user's instances
+    decisions: int = 32
     # Not in the repr, so that a new limit keeps the labels and checkpoints made so far.
     label_seconds: float = field(default=10.0, repr=False, compare=False)
 
     # Network.
     network: str = "graph"  # or "set", Neur2BiLO's
-    features: str = "priced"  # or "unpriced", "published"
+    features: str = "anchored"  # or, with no anchor, "priced", "unpriced" or "published"
     target: str = "auto"  # "follower" is φ; "leader" is g·y; "auto" is φ if the objectives oppose
-    depth: int = 2
-    width: int = 16
+    depth: int = 4
+    width: int = 32
     broadcast: bool = True
 
     # Training.
-    epochs: int = 24
-    rounds: int = 3  # times that decisions near the network's own choice are labelled
-    narrow: bool = True  # sample close to that choice, and train on the newest round alone
-    batch: int = 8  # groups
-    learning_rate: float = 8e-3
+    epochs: int = 16
+    rounds: int = 1  # times that decisions near the network's own choice are labelled
+    narrow: bool = False  # sample close to that choice, and train on the newest round alone
+    batch: int = 16  # graphs
+    learning_rate: float = 2e-3
     anneal: bool = True
-    weight_decay: float = 0.1
-    huber: float = 0.1
+    weight_decay: float = 0.01
+    huber: float = 0.5
     level_weight: float | None = 0.02  # of a group's mean error against its spread; None: no split
     over_weight: float = 1.0  # of over-prediction against under-prediction
 
     # λ of the slack model. None minimises the prediction itself where the objectives allow it.
     slack_penalty: float | None = None
+
+    @property
+    def anchored(self) -> bool:
+        return self.features == "anchored" and self.network == "graph"
 
 
 PAPER = Settings(
@@ -47,13 +51,13 @@ PAPER = Settings(
     decisions=1,
     features="published",
     target="follower",
-    width=32,
+    depth=2,
     epochs=500,
     rounds=0,
+    narrow=True,
     batch=32,
     learning_rate=1e-3,
     anneal=False,
-    weight_decay=0.01,
     huber=2.0,
     level_weight=None,
     slack_penalty=0.1,

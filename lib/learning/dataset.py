@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from ..core.errors import InputError
-from ..core.problem import Array, Bilevel, Rows, Sparse, Variables
+from ..core.problem import Array, Bilevel, Reply, Rows, Sparse, Variables
 from ..files import store
 from ..gnn.settings import Settings, settings_from
 
@@ -38,15 +38,26 @@ class Group:
     x: Array  # (S, leader variables)
     follower_value: Array  # φ(x)
     leader_value: Array  # g·y after the reply
+    anchors: Array  # the decisions from which others are moves
+    y: Array  # the replies to those, end to end
 
     @property
     def labels(self) -> int:
         return int(np.isfinite(self.follower_value).sum())
 
     @staticmethod
-    def unlabelled(job: Job, round_: int, decisions: int) -> "Group":
-        x, labels = np.tile(job.problem.x.lower, (decisions, 1)), np.full((2, decisions), np.nan)
-        return Group(job.index, job.instance, job.split, round_, x, labels[0], labels[1])
+    def of(
+        job: Job, round_: int, size: int, replies: list[Reply | None], anchors: dict[int, Reply]
+    ) -> "Group":
+        problem = job.problem
+        x, (follower, leader) = np.tile(problem.x.lower, (size, 1)), np.full((2, size), np.nan)
+        for i, reply in enumerate(replies[:size]):
+            if reply is not None:
+                x[i], follower[i] = reply.x, reply.value
+                leader[i] = problem.g @ reply.y if reply.cost < np.inf else np.nan
+        y = np.ravel([reply.y for reply in anchors.values()])
+        place = job.index, job.instance, job.split, round_
+        return Group(*place, x, follower, leader, np.array(list(anchors), int), y)
 
 
 @dataclass(frozen=True)
@@ -75,7 +86,7 @@ def load_dataset(paths: Sequence[Path]) -> Dataset:
             parts.append(Dataset(settings, meta["seed"], numbered, unpack_groups(arrays)))
             first = parts[0].settings
             if (settings.preset, settings.decisions) != (first.preset, first.decisions):
-                raise InputError(f"made with another preset than {paths[0]}")
+                raise InputError(f"made with another preset or release than {paths[0]}")
     return _merge(parts)
 
 
@@ -117,7 +128,8 @@ def unpack_groups(arrays: Mapping[str, Array]) -> list[Group]:
         )
         labels = record["follower_value"], record["leader_value"]
         x = record["x"].reshape(len(labels[0]), -1)
-        groups.append(Group(index, instance, split, round_, x, *labels))
+        anchors = record.get("anchors", np.zeros(0, int)), record.get("y", np.zeros(0))  # version 2
+        groups.append(Group(index, instance, split, round_, x, *labels, *anchors))
     return groups
 
 

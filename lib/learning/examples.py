@@ -1,34 +1,75 @@
 """A dataset as the network meets it: graphs, scaled labels and batches."""
 
-from dataclasses import replace
+from collections import defaultdict
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from ..core.errors import InputError
-from ..core.parallel import progress_bar
-from ..core.problem import Array
+from ..core.parallel import ordered_map, progress_bar
+from ..core.problem import Array, Bilevel, Reply
+from ..gnn.anchor import Anchors
 from ..gnn.batch import Batch
-from ..gnn.graph import learns_leader_value
+from ..gnn.graph import Graph, learns_leader_value
 from ..gnn.model import Model, graph_of, traits
 from ..gnn.optimiser import huber
 from ..gnn.settings import Settings
 from .dataset import TEST, TRAIN, Dataset, Group, Job
 
+NEAREST = 16  # decisions of its group that an anchor learns from
 Batches = list[tuple[Batch, Array]]
 
 
+@dataclass(frozen=True)
+class Example:
+    group: Group
+    graph: Graph
+    labels: Array
+
+
+def examples_of(settings: Settings, task: tuple[Bilevel, list[Group]]) -> list[Example]:
+    """Each group on its problem's graph and, for an anchored network, at each of its anchors."""
+    (problem, groups), examples = task, []
+    anchors = Anchors(problem, settings) if settings.anchored else None
+    graph = anchors.at(None) if anchors else graph_of(problem, settings)
+    for group in groups:
+        leader = learns_leader_value(problem, settings)
+        labels = (group.leader_value if leader else group.follower_value) / graph.unit
+        examples.append(Example(group, graph, labels))
+        for i, y in zip(group.anchors, group.y.reshape(-1, len(problem.y)), strict=True):
+            if anchors:
+                distance = np.abs((group.x - group.x[i]) / graph.span).sum(axis=1)
+                near = distance <= np.sort(distance)[:NEAREST][-1]
+                anchored = anchors.at(Reply(group.x[i], y, group.follower_value[i], np.nan))
+                examples.append(Example(group, anchored, np.where(near, labels, np.nan)))
+    return examples
+
+
 class Examples:
-    def __init__(self, data: Dataset, settings: Settings, seed: int) -> None:
-        self.data = replace(data, groups=list(data.groups))
-        self.settings, self.seed = settings, seed
-        problems = progress_bar(data.problems.items(), "graphs", len(data.problems))
-        self.graphs = {i: graph_of(problem, settings) for i, problem in problems}
-        self.inputs = {t: X.shape[1] for t, X in next(iter(self.graphs.values())).features.items()}
+    def __init__(
+        self, data: Dataset, settings: Settings, seed: int, executor: Executor | None = None
+    ) -> None:
+        self.data, self.settings, self.seed = replace(data, groups=[]), settings, seed
+        self.executor, self.examples = executor, list[Example]()
+        self.add(data.groups)
+        self.inputs = {t: X.shape[1] for t, X in self.examples[0].graph.features.items()}
         self.traits = sorted(set().union(*map(traits, data.problems.values())))
-        if not any(g.split == TRAIN and np.isfinite(self.labels(g)).any() for g in data.groups):
+        if not any(e.group.split == TRAIN and np.isfinite(e.labels).any() for e in self.examples):
             raise InputError(
                 "no training decision has a label: none is feasible, or none was solved in time"
             )
+
+    def add(self, groups: list[Group]) -> None:
+        self.data.groups.extend(groups)
+        by_instance = defaultdict(list)
+        for group in groups:
+            by_instance[self.data.problems[group.instance]].append(group)
+        work, count = partial(examples_of, self.settings), len(by_instance)
+        parts = ordered_map(work, by_instance.items(), self.executor, 1 + count // 100)
+        self.examples += [e for part in progress_bar(parts, "graphs", count) for e in part]
+        self.examples.sort(key=lambda e: (e.group.round, e.group.index))
 
     def newest_rounds(self) -> dict[int, int]:
         """Per instance. They differ where fresh data stands beside an earlier model's samples."""
@@ -43,25 +84,19 @@ class Examples:
             if newest[group.instance] < round_
         ]
 
-    def labels(self, group: Group) -> Array:
-        leader = learns_leader_value(self.data.problems[group.instance], self.settings)
-        values = group.leader_value if leader else group.follower_value
-        return values / self.graphs[group.instance].unit
-
-    def batch(self, groups: list[Group]) -> tuple[Batch, Array]:
-        graphs = [self.graphs[group.instance] for group in groups]
-        batch = Batch(graphs, [group.x for group in groups], np.float32)
-        return batch, np.array([self.labels(group) for group in groups])
-
     def batches(self, split: int) -> Batches:
         """Mixed in size and drawn once a round. A `narrow` preset keeps the newest round alone."""
         newest, narrow, size = self.newest_rounds(), self.settings.narrow, self.settings.batch
-        groups = [g for g in self.data.groups if g.split == split]
-        groups = [g for g in groups if g.round == newest[g.instance] or not narrow]
-        order = np.random.default_rng([self.seed, 1, min(newest.values())]).permutation(len(groups))
+        chosen = [e for e in self.examples if e.group.split == split]
+        chosen = [e for e in chosen if e.group.round == newest[e.group.instance] or not narrow]
+        order = np.random.default_rng([self.seed, 1, min(newest.values())]).permutation(len(chosen))
+        parts = ([chosen[i] for i in order[at : at + size]] for at in range(0, len(chosen), size))
         return [
-            self.batch([groups[i] for i in order[first : first + size]])
-            for first in range(0, len(groups), size)
+            (
+                Batch([e.graph for e in part], [e.group.x for e in part], np.float32),
+                np.array([e.labels for e in part]),
+            )
+            for part in parts
         ]
 
     def test_predictions(self, model: Model) -> Array:

@@ -16,6 +16,7 @@ from .generators import (
     max_flow,
     multiknapsack,
     regulator,
+    shared_rows,
     shortest_path,
     steer,
     tang_knapsack,
@@ -25,25 +26,35 @@ from .generators import (
 @dataclass(frozen=True)
 class Family:
     generate: Callable[[int, np.random.Generator], Bilevel]
-    settings: Settings  # of the default preset
-    sizes: tuple[int, ...] = ()  # none: the preset's
+    sizes: tuple[int, ...]
     power: int = 1  # size n makes about n**power leader variables
+    groups: int = 600
+    epochs: int = Settings.epochs
+    share: int = 1  # of the mix
 
 
-# Beyond the knapsack, labels are dearer and prices say less, so sample widely and keep it all.
-GENERAL = replace(Settings(), groups=1200, narrow=False, epochs=36, weight_decay=0.01)
+def mix(n: int, rng: np.random.Generator) -> Bilevel:
+    """An instance of any other family, at n per cent of one of its own sizes."""
+    names = [name for name, family in FAMILIES.items() for _ in range(family.share)]
+    family = FAMILIES[names[rng.integers(len(names))]]
+    return family.generate(max(round(rng.choice(family.sizes) * n / 100), 2), rng)
+
+
 FAMILIES = {
-    "knapsack": Family(knapsack, Settings()),
-    "multiknapsack": Family(multiknapsack, GENERAL, (20, 30)),
-    "assignment": Family(assignment, GENERAL, (4, 5, 6, 8), power=2),
-    "indep": Family(indep, GENERAL, (20, 30, 40)),
-    "steer": Family(steer, GENERAL, (15, 20, 30)),
-    "cover": Family(cover, GENERAL, (20, 30, 40)),
-    "max_flow": Family(max_flow, GENERAL, (3, 4, 5), power=2),
-    "shortest_path": Family(shortest_path, GENERAL, (3, 4, 5), power=2),
-    "defence": Family(defence, GENERAL, (15, 25)),
-    "regulator": Family(regulator, GENERAL, (3, 5, 8)),
+    "knapsack": Family(knapsack, Settings.sizes, groups=Settings.groups, share=6),
+    "multiknapsack": Family(multiknapsack, (20, 30)),
+    "assignment": Family(assignment, (4, 5, 6), power=2),
+    "indep": Family(indep, (20, 30, 40), share=2),
+    "steer": Family(steer, (15, 20, 30), share=2),
+    "cover": Family(cover, (20, 30, 40), share=2),
+    "max_flow": Family(max_flow, (3, 4, 5), power=2),
+    "shortest_path": Family(shortest_path, (3, 4), power=2),
+    "defence": Family(defence, (12, 20), share=2),
+    "regulator": Family(regulator, (4, 6, 10), share=2),
+    "shared_rows": Family(shared_rows, (6, 10, 14)),
+    "mix": Family(mix, (100,), groups=5000, epochs=24, share=0),
 }
+FILE_GROUPS = 150
 
 
 def generate(settings: Settings, n: int, rng: np.random.Generator) -> Bilevel:
@@ -56,7 +67,9 @@ def generate(settings: Settings, n: int, rng: np.random.Generator) -> Bilevel:
 def preset_for(preset: str, family: str, sizes: tuple[int, ...] = ()) -> Settings:
     """The preset's settings for a generated family, or for "files": the user's instances."""
     own = FAMILIES.get(family)
-    base = PAPER if preset == "paper" else own.settings if own else GENERAL
-    sizes = (sizes or own.sizes or base.sizes) if own else ()
-    groups = 2000 * max(len(sizes), 1) if preset == "paper" else base.groups
-    return replace(base, family=family, sizes=sizes, groups=groups)
+    if preset == "paper":
+        sizes = (sizes or (PAPER if family == "knapsack" else own).sizes) if own else ()
+        return replace(PAPER, family=family, sizes=sizes, groups=2000 * max(len(sizes), 1))
+    if own is None:
+        return Settings(family=family, sizes=(), groups=FILE_GROUPS)
+    return Settings(family=family, sizes=sizes or own.sizes, groups=own.groups, epochs=own.epochs)

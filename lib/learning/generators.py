@@ -109,24 +109,60 @@ def shortest_path(n: int, rng: np.random.Generator) -> Bilevel:
 def defence(n: int, rng: np.random.Generator) -> Bilevel:
     """The leader defends targets, which lowers an attack's gain and its damage unequally.
 
-    The follower has two binaries a target: an attack on it undefended, and one on it defended.
+    Payoffs depend on products of defence and attack. The follower holds those as binaries: either
+    one for each kind of attack, or the attack and its products, tied by McCormick's rows.
     """
-    gain, damage, effort = rng.integers(10, 101, (3, n))
-    kept = rng.uniform(0, 0.7, 2)  # of the gain and of the damage, where a target is defended
-    eye, (cost, budget) = sparse.eye_array(n), _budget(n, rng, rng.uniform(0.15, 0.6))
-    rows = [
-        [cost[None], None, None],
-        [None, effort[None], effort[None]],
-        [eye, eye, None],
-        [-eye, None, eye],
-    ]
+    spread = rng.choice([10, 50])
+    gain, damage, effort = rng.integers(spread, 101, (3, n))
+    (cost, budget), kept = _budget(n, rng, rng.uniform(0.15, 0.8)), rng.uniform(0, 0.9, 2)
+    if rng.random() < 0.5:  # valuable targets are dear for both sides
+        gain, damage, effort, cost = rng.integers(1, 26, n) + rng.integers(1, 26, (4, n))
+        budget = cost.sum() * rng.uniform(0.15, 0.8) // 1
+    eye, upkeep = sparse.eye_array(n), max(rng.uniform(-0.2, 0.7), 0)
+    limits = [budget, max(effort.sum() * rng.uniform(0.03, 0.4) // 1, effort.min())]
+    if rng.random() < 0.3:
+        rows = [[None, effort[None], effort[None]], [eye, eye, None], [-eye, None, eye]]
+        rows, limits = [[cost[None], None, None], *rows], limits + [1] * n + [0] * n
+        gains, damages = [1, kept[0]], [upkeep, 1, kept[1]]
+    else:
+        cases = [(0, 1), (1, 1), (1, 0), (0, 0)][: rng.choice([2, 4, 4])]  # defended, attacked
+        rows = [[cost[None], None], [None, effort[None]]]
+        rows = [row + [None] * len(cases) for row in rows]
+        for k, (defended, attacked) in enumerate(cases):
+            d, a = (2 * defended - 1) * eye, (2 * attacked - 1) * eye
+            z, minus_z = ([s * eye if j == k else None for j in range(len(cases))] for s in (1, -1))
+            rows += [[-d, None, *z], [None, -a, *z], [d, a, *minus_z]]
+            limits += [1 - defended] * n + [1 - attacked] * n + [defended + attacked - 1] * n
+        gains = [0, 1, kept[0], 0, -rng.choice([0, rng.uniform(0, 0.3)])][: 1 + len(cases)]
+        damages = [upkeep * (len(cases) == 2), 0, 1, kept[1], upkeep, 0][: 2 + len(cases)]
+        if len(cases) == 4 and rng.random() < 0.7:  # counted as what is left, not as what is lost
+            damages[2:] = np.subtract(damages[2:], rng.uniform(1, 3))
     return _two_levels(
         sparse.block_array(rows),
-        np.round(np.append(gain, kept[0] * gain)),
-        row_upper=[budget, effort.sum() * rng.uniform(0.1, 0.5) // 1, *[1] * n, *[0] * n],
+        np.round(np.outer(gains, gain)).ravel(),
+        row_upper=limits,
         upper=1,
         integer=True,
-        objective=np.round([*(rng.uniform(0, 0.15) * damage), *damage, *(kept[1] * damage)]),
+        objective=np.round(np.outer(damages, damage)).ravel(),
+    )
+
+
+def shared_rows(n: int, rng: np.random.Generator) -> Bilevel:
+    """Both levels draw on the same rows, of one sign or mixed, with binary or wider variables."""
+    m, rows = max(round(n * rng.uniform(0.5, 1.5)), 1), max(round(n * rng.uniform(0.2, 0.8)), 2)
+    check_size(n + m, rows * (n + m) // 4)
+    upper = np.repeat(rng.choice([1, 1, 5, 20], 2), [n, m])
+    matrix = rng.integers(-20 * rng.integers(2), 51, (rows, n + m))
+    matrix *= rng.random(matrix.shape) < rng.uniform(0.25, 1)
+    limit = np.maximum(matrix, 0) @ upper * rng.uniform(0.15, 0.45, rows) // 1
+    profit, own = rng.integers(1, 51, m), rng.integers(-50, 20, n + m)
+    return _two_levels(
+        sparse.vstack([sparse.csr_array([[1] * n + [0] * m]), sparse.csr_array(matrix)]),
+        profit,
+        row_upper=[np.ceil(upper[:n].sum() * rng.uniform(0.3, 1.5)), *limit],
+        upper=upper,
+        integer=np.arange(n + m) < n + m * rng.choice([0.5, 1, 1]),
+        objective=np.append(own[:n] + 25, profit) if rng.random() < 0.3 else own,
     )
 
 

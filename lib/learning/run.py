@@ -1,6 +1,7 @@
 """What one training run has reached, and the files that keep it."""
 
 import math
+from concurrent.futures import Executor
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -19,18 +20,27 @@ class Run:
     """With `out`, its checkpoint and its samples are kept beside that file."""
 
     def __init__(
-        self, data: Dataset, settings: Settings, seed: int, out: Path | None = None
+        self,
+        data: Dataset,
+        settings: Settings,
+        seed: int,
+        out: Path | None = None,
+        executor: Executor | None = None,
     ) -> None:
         if settings.target == "auto":
             opposed = all(problem.opposition for problem in data.problems.values())
             settings = replace(settings, target="follower" if opposed else "leader")
         self.settings, self.seed, self.out = settings, seed, out
         self.earlier: Path | None = None  # where the files of the run before this one go
-        self.examples = Examples(data, settings, seed)
+        self.examples = Examples(data, settings, seed, executor)
         self.round = min(self.examples.newest_rounds().values())
         self.network = new_network(settings, self.examples.inputs, np.float32)
         self.network.initialise(np.random.default_rng([seed, 0]))
         weights = self.network.weights
+        if settings.family == "files" and settings.epochs:  # the user's labels are the dear ones
+            shipped = load_model().network
+            if shipped.layout == self.network.layout:
+                weights[:] = shipped.weights
         self.optimiser = AdamW(np.zeros_like(weights), np.zeros_like(weights))
         self.best, self.best_loss = weights.copy(), math.inf
         self.history = np.zeros((0, 2))  # training and validation loss, by epoch
@@ -50,7 +60,7 @@ class Run:
         return store.beside(self.out, role)
 
     def add_round(self, groups: list[Group]) -> None:
-        self.examples.data.groups.extend(groups)
+        self.examples.add(groups)
         self.round, self.best_loss = self.round + 1, math.inf  # the validation set has changed
         if self.out:  # pending until the end, to spare an earlier model's samples
             self.examples.data.save(self.file("pending"))
@@ -86,11 +96,8 @@ class Run:
             self.history, self.best_loss = arrays["history"], meta["best_loss"]
         if meta["round"] > self.round:
             newest, self.round = self.examples.newest_rounds(), meta["round"]
-            self.examples.data.groups.extend(
-                group
-                for group in load_dataset(samples).groups
-                if newest[group.instance] < group.round <= self.round
-            )
+            stored = load_dataset(samples).groups
+            self.examples.add([g for g in stored if newest[g.instance] < g.round <= self.round])
         return True
 
     def save(self) -> list[Path]:

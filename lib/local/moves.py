@@ -1,25 +1,47 @@
-"""Improve the incumbent with a few exact solves, on the moves that a scorer ranks."""
+"""The decisions next to a reply's, in the order of a scorer's estimates."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
 from itertools import combinations
 
 import numpy as np
+from scipy import sparse
 
-from ..bilevel.leader import marginal
-from ..bilevel.state import State
-from ..core.errors import seconds_left
-from ..core.problem import ROUNDING, Array, Reply, with_rounding
+from ..bilevel.leader import Estimate
+from ..bilevel.sensitivity import Strain, duals_near
+from ..core.problem import Array, Bilevel, Reply, Sparse, with_rounding
+from ..solvers.knapsack import fractional_knapsack
 
-MOVE_SIZES = {1: 40, 2: 40, 3: 20, 4: 16}  # variables moved at once: among how many marginal ones
-CONTINUOUS_MOVE = 0.1  # of the variable's range
+MOVE_SIZES = {1: 40, 2: 40, 3: 20, 4: 16}  # steps taken at once: among how many of the best
+STRIDES = (0.4, 0.15, 0.05, 0.015)  # of a typical range, for variables that are not binary
 
-Scorer = Callable[[Array], Array]  # x → the change in the leader's cost per unit of each variable
+Scorer = Callable[[Reply, float], Estimate]  # the float is a deadline
+
+
+def price_scorer(problem: Bilevel) -> Scorer:
+    """Hand-made: LP prices at the reply, less the gains of steps that leave that reply feasible."""
+
+    def score(reply: Reply, deadline: float) -> Estimate:
+        slopes = -duals_near(problem, reply.x, deadline).leader @ problem.follower.on_x
+        strain = Strain(problem, reply.x, reply.y)
+        loosens = problem.follower.on_x.T @ np.ones(len(problem.follower))
+
+        def estimate(variables: Array, steps: Array, moves: Sparse) -> Array:
+            change, felt = slopes[variables] * steps, loosens[variables] * steps < 0
+            for side in (steps > 0, steps < 0):
+                one_way = np.bincount(variables[side], steps[side], len(problem.variables))
+                felt |= side & (strain.of(one_way)[0][variables] > 0)
+            return np.asarray(moves @ (problem.f[variables] * steps + change * felt))
+
+        return estimate
+
+    return score
 
 
 @cache
 def _subsets(count: int) -> Array:
-    """The moves as 0-1 rows over `count` variables, the most marginal first."""
+    """0-1 rows over `count` steps."""
     blocks = [np.zeros((0, count))]
     for size, among in MOVE_SIZES.items():
         chosen = np.array(list(combinations(range(min(among, count)), size)), int)
@@ -27,58 +49,68 @@ def _subsets(count: int) -> Array:
     return np.concatenate(blocks)
 
 
-class LocalSearch:
-    """Take the first move that improves, and start again from there."""
+@dataclass(frozen=True)
+class Moves:
+    """Each row of `taken` is a move, which takes some of the `steps` of the `variables`."""
 
-    def __init__(self, state: State, start: Reply, score: Scorer) -> None:
-        self.state, self.problem, self.best, self.score = state, state.problem, start, score
-        self.uses = np.zeros(len(self.problem.x))
+    x: Array
+    variables: Array
+    steps: Array
+    taken: Array
+    change: Array  # as estimated, ascending
 
-    def run(self, solves: int) -> None:
-        candidates = self.candidates()
-        for _ in range(solves):
-            if (x := next((x for x in candidates if not self.state.has_tried(x)), None)) is None:
-                return
-            if (reply := self.state.repair(x)) is not None and reply.cost < self.threshold:
-                self.best, candidates = reply, self.candidates()
+    def __len__(self) -> int:
+        return len(self.taken)
 
-    @property
-    def threshold(self) -> float:
-        return self.best.cost - 100 * ROUNDING * abs(self.best.cost)
+    def along(self, weights: Array) -> Array:
+        """Each move's change in weights·x."""
+        return np.asarray((weights[..., self.variables] * self.steps) @ self.taken.T)
 
-    def ranked_moves(self) -> tuple[Array, Array]:
-        """Variables, and changes to them that keep the leader's own rows, best score first."""
-        problem, x = self.problem, self.best.x
-        scores, box = self.score(x), problem.x
-        variables = marginal(problem, x, scores, max(MOVE_SIZES.values()))
-        step = np.where(box.integer, 1.0, CONTINUOUS_MOVE * (box.upper - box.lower))
-        up, down = np.minimum(step, box.upper - x), np.maximum(-step, box.lower - x)
-        rising = (down == 0) | ((up > 0) & (scores < 0))
-        moves = _subsets(len(variables)) * np.where(rising, up, down)[variables]
-        # A variable between its bounds may also move against its score.
-        against = np.diag(np.where(rising, down, up)[variables])
-        moves = np.concatenate([moves, against[against.any(axis=1)]])
-        rows = problem.leader
-        room = with_rounding(rows.limit) - rows.on_x @ x
-        block = rows.on_x[:, variables]
-        touched = ~rows.has_y & (np.diff(block.indptr) > 0)
-        moves = moves[(block[touched] @ moves.T <= room[touched, None]).all(axis=0)]
-        return variables, moves[np.argsort(moves @ scores[variables], kind="stable")]
-
-    def moved(self, variables: Array, moves: Array) -> Array:
-        decisions = np.tile(self.best.x, (len(moves), 1))
-        decisions[:, variables] += moves
+    def decisions(self, chosen: Array) -> Array:
+        decisions = np.tile(self.x, (len(chosen), 1))
+        np.add.at(decisions.T, self.variables, (self.taken[chosen] * self.steps).T)
         return decisions
 
-    def candidates(self) -> Iterator[Array]:
-        """Prefer variables not yet moved: the best-ranked moves mostly repeat one another."""
-        variables, moves = self.ranked_moves()
-        involved, left = moves != 0, np.ones(len(moves), bool)
-        while left.any():
-            seconds_left(self.state.deadline)
-            staleness = (self.uses[variables] * involved).max(axis=1)
-            choice = np.argmin(np.where(left, staleness, np.inf))
-            left[choice] = False
-            if not self.state.has_tried(decision := self.moved(variables, moves[[choice]])[0]):
-                self.uses[variables] += involved[choice]
-                yield decision
+
+def strides_for(problem: Bilevel) -> tuple[float, ...]:
+    box = problem.x
+    return STRIDES if (box.upper - box.lower > 2 * box.integer).any() else STRIDES[:1]
+
+
+def ranked_moves(problem: Bilevel, x: Array, estimate: Estimate, stride: float) -> Moves:
+    """Combinations of the best steps that some y could go with, row by row."""
+    variables, steps = _best_steps(problem, x, estimate, stride)
+    taken = _subsets(len(steps))
+    first, second = np.nonzero(np.triu(variables[:, None] == variables, 1))
+    taken = taken[~(taken[:, first] * taken[:, second]).any(axis=1)] if len(first) else taken
+    on_x, limit = problem.rows_on_x
+    block, room = on_x[:, variables].toarray() * steps, with_rounding(limit) - on_x @ x
+    for row in np.flatnonzero(np.maximum(block, 0).sum(axis=1) > room):
+        taken = taken[taken @ block[row] <= room[row]]
+    change = estimate(variables, steps, taken)
+    order = np.argsort(change, kind="stable")
+    return Moves(x, variables, steps, taken[order], change[order])
+
+
+def _best_steps(
+    problem: Bilevel, x: Array, estimate: Estimate, stride: float
+) -> tuple[Array, Array]:
+    """Up and down in turns, by their estimate with the budget priced in."""
+    box, budget, span = problem.x, problem.budget, problem.x.upper - problem.x.lower
+    size, paid = stride * span, budget.cost * span > 0
+    if paid.any():  # steps that cost the same can be traded for one another
+        size[paid] = stride * np.median((budget.cost * span)[paid]) / budget.cost[paid]
+    up, down = (
+        np.minimum(np.where(box.integer, np.maximum(whole(size), 1), size), room)
+        for whole, room in ((np.floor, box.upper - x), (np.ceil, x - box.lower))
+    )
+    steps = np.append(up, -down)
+    variables, steps = np.flatnonzero(steps) % len(x), steps[steps != 0]
+    change = estimate(variables, steps, sparse.eye_array(len(steps), format="csr"))
+    slopes = np.bincount(variables, change * np.sign(steps), len(x)) / np.maximum(up + down, 1e-300)
+    _, price = fractional_knapsack(-slopes * span, budget.cost * span, budget.limit)
+    order = np.argsort(change + price * budget.cost[variables] * steps, kind="stable")
+    rising = steps[order] > 0
+    turn = np.where(rising, np.cumsum(rising), np.cumsum(~rising))
+    best = order[np.argsort(turn, kind="stable")][: max(MOVE_SIZES.values())]
+    return variables[best], steps[best]

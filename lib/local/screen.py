@@ -1,98 +1,108 @@
-"""Local search in zero-sum packing, where known replies reject most moves without a solve."""
+"""Known replies reject most moves without a solve, whoever ranks them."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from ..bilevel.interdiction import Packing, zero_sum_packing
-from ..bilevel.state import State
-from ..core.errors import seconds_left
-from ..core.problem import Array, Reply, with_rounding
+from ..bilevel.interdiction import Packing, follower_of
+from ..core.problem import Array, Bilevel, Reply, with_rounding
 from ..solvers.knapsack import profit_ratio
-from .moves import LocalSearch, Scorer
+from .moves import Moves
 
-SHORTLIST = 48  # moves whose replies are completed greedily at one time
+SHORTLIST = 48  # moves whose replies are guessed at one time
 MAX_SHORTLISTS = 60
+UNSURE_CHOICE = 8  # where guesses are no bounds, they choose among only so many
 MAX_ENTRIES = 2_000_000  # of the decisions × items × rows block in a greedy completion
 
 
-def local_search(state: State, score: Scorer, solves: int) -> None:
-    if state.best is None or state.cost <= state.problem.least_cost:
-        return
-    if (follower := zero_sum_packing(state.problem)) is None:
-        LocalSearch(state, state.best, score).run(solves)
-    else:
-        ScreenedSearch(state, state.best, score, follower).run(solves)
+def screen_for(problem: Bilevel) -> "Screen":
+    follower = follower_of(problem)
+    if isinstance(follower, Packing) and not problem.coupled:
+        return PackingScreen(problem, follower)
+    return Screen(problem)
 
 
-class ScreenedSearch(LocalSearch):
-    """Each known reply stays feasible when its blocked items are dropped, so it bounds φ."""
+class Screen:
+    """Where the objectives oppose, the leader pays at least g·ŷ wherever ŷ stays feasible."""
 
-    def __init__(self, state: State, start: Reply, score: Scorer, follower: Packing) -> None:
-        super().__init__(state, start, score)
-        self.follower, self.shortlists, self.seen = follower, 0, 0
-        self.replies = np.zeros((0, len(self.problem.y)))
-        self.totals, self.losses = np.zeros(0), np.zeros((0, len(self.problem.x)))
+    def __init__(self, problem: Bilevel) -> None:
+        self.problem, self.replies, self.threshold = problem, list[Array](), np.inf
 
-    def candidates(self) -> Iterator[Array]:
-        """Only moves whose lower bound beats the best; of a shortlist, the lowest bound first."""
-        yield from self.total_blockade()
-        problem, x, kappa = self.problem, self.best.x, self.problem.opposition or 1.0
-        variables, moves = self.ranked_moves()
-        own = problem.f @ x + moves @ problem.f[variables]
-        floor, completed = np.full(len(moves), -np.inf), np.zeros(len(moves), bool)
-        alive, applied = np.arange(len(moves)), 0
+    def add(self, reply: Reply) -> None:
+        self.replies.append(reply.y)
 
-        def raise_floor(chosen: Array, values: Array) -> None:
-            floor[chosen] = np.maximum(floor[chosen], own[chosen] + kappa * values)
-
+    def passed(self, moves: Moves, change: Array) -> Iterator[int]:
+        """The moves that may cost less than `threshold`, by least `change` as it stands."""
+        problem, applied = self.problem, 0
+        own, floor = problem.f @ moves.x + moves.along(problem.f), np.full(len(moves), -np.inf)
         while True:
-            seconds_left(self.state.deadline)
-            if applied < (known := self.take_new_replies()):
-                raise_floor(alive, self.known_values(x, variables, moves[alive], applied))
-                applied = known
-            if len(alive := np.flatnonzero(floor < self.threshold)) == 0:
+            if problem.opposition and applied < len(self.replies):
+                fresh, applied = np.array(self.replies[applied:]), len(self.replies)
+                floor = np.maximum(floor, own + self.least_paid(fresh, moves))
+            alive = np.flatnonzero(floor < self.threshold)
+            if (choice := self.choose(moves, alive[np.argsort(change[alive])], own, floor)) is None:
                 return
-            shortlist = alive[:SHORTLIST]
-            ready, fresh = shortlist[completed[shortlist]], shortlist[~completed[shortlist]]
-            if len(fresh) > len(shortlist) // 2 and self.shortlists < MAX_SHORTLISTS:
-                self.shortlists, completed[fresh] = self.shortlists + 1, True
-                replies = self.greedy_replies(self.moved(variables, moves[fresh]))
-                raise_floor(fresh, replies @ problem.q)
-                continue
-            choice = min(ready if len(ready) else shortlist, key=lambda move: floor[move])
             floor[choice] = np.inf
-            yield self.moved(variables, moves[[choice]])[0]
+            yield choice
 
-    def total_blockade(self) -> Iterator[Array]:
-        """Where the budget can block all that the follower could use, no search is needed."""
-        problem = self.problem
-        usable = self.follower.per_blocker(self.follower.reach * (problem.q > 0))
-        everything = np.clip(usable > 0, problem.x.lower, problem.x.upper)
-        if self.best.value > 0 and problem.meets(problem.leader, everything, 0 * problem.q):
-            yield everything
+    def least_paid(self, replies: Array, moves: Moves) -> Array:
+        rows, paid = self.problem.follower, np.full(len(moves), -np.inf)
+        push = rows.on_x[:, moves.variables].toarray() * moves.steps
+        rooms = rows.limit - rows.on_x @ moves.x - replies @ rows.on_y.T + 1e-9
+        least, most = np.minimum(push, 0).sum(axis=1), np.maximum(push, 0).sum(axis=1)
+        for reply, room in zip(replies, rooms, strict=True):
+            if (least <= room).all():
+                fits = (moves.taken @ push[most > room].T <= room[most > room]).all(axis=1)
+                paid[fits] = np.maximum(paid[fits], self.problem.g @ reply)
+        return paid
 
-    def take_new_replies(self) -> int:
-        """Make a cut of each reply that any step has found since; return how many there are."""
-        q, pool = self.problem.q, list(self.state.replies.values())
-        for reply in filter(None, pool[self.seen :]):
-            total, lost = self.follower.cut(q * reply.y)
-            self.replies = np.vstack([self.replies, reply.y * (q > 0)])
-            self.totals, self.losses = np.append(self.totals, total), np.vstack([self.losses, lost])
-        self.seen = len(pool)
-        return len(self.totals)
+    def choose(self, moves: Moves, ranked: Array, own: Array, floor: Array) -> int | None:
+        return int(ranked[0]) if len(ranked) else None
 
-    def known_values(self, x: Array, variables: Array, moves: Array, since: int) -> Array:
-        """The best bound on φ of the replies from `since` on, at x with each move added."""
-        losses = self.losses[since:]
-        at_x = self.totals[since:] - losses @ x
-        return np.asarray((at_x[:, None] - losses[:, variables] @ moves.T).max(axis=0))
 
-    def greedy_replies(self, decisions: Array) -> Array:
+class PackingScreen(Screen):
+    """A reply less its blocked items is still feasible, and filled up it is nearly optimal."""
+
+    def __init__(self, problem: Bilevel, follower: Packing) -> None:
+        super().__init__(problem)
+        self.follower = follower
+        self.marks = np.random.default_rng(0).integers(
+            2**30, size=len(problem.y)
+        )  # to hash replies
+        self.gains = np.zeros((0, len(problem.y)))
+
+    def add(self, reply: Reply) -> None:
+        super().add(reply)
+        self.gains = np.vstack([self.gains, reply.y * (self.problem.q > 0)])
+
+    def least_paid(self, replies: Array, moves: Moves) -> Array:
+        totals, lost = map(
+            np.array, zip(*map(self.follower.cut, replies * self.problem.g), strict=True)
+        )
+        return np.asarray(((totals - lost @ moves.x)[:, None] - moves.along(lost)).max(axis=0))
+
+    def choose(self, moves: Moves, ranked: Array, own: Array, floor: Array) -> int | None:
+        """From the first shortlist that has one, the move whose guessed reply costs least."""
+        for first in range(0, min(len(ranked), SHORTLIST * MAX_SHORTLISTS), SHORTLIST):
+            some = ranked[first : first + SHORTLIST]
+            guesses = self.guessed_replies(moves.decisions(some))
+            cost = own[some] + guesses @ self.problem.g
+            opposed = bool(self.problem.opposition)
+            # Else a guess is no bound, but one that is a known reply is nearly always right.
+            sure = opposed | np.isin(guesses @ self.marks, self.gains @ self.marks)
+            floor[some[sure]] = cost[sure]
+            left = np.flatnonzero(floor[some] < self.threshold)[
+                : None if opposed else UNSURE_CHOICE
+            ]
+            if len(left):
+                return int(some[left[cost[left].argmin()]])
+        return None
+
+    def guessed_replies(self, decisions: Array) -> Array:
         """A good reply to each decision: the best known one or the greedy one, then filled up."""
         follower, q = self.follower, self.problem.q
         available = follower.unblocked(decisions) * (q > 0)
-        known = self.replies[np.argmax(self.totals - decisions @ self.losses.T, axis=1)] * available
+        known = self.gains[np.argmax((available * q) @ self.gains.T, axis=1)] * available
         if len(decisions) * len(q) * len(follower.capacity) > MAX_ENTRIES:
             return np.asarray(known)
         use, capacity = follower.use.toarray(), with_rounding(follower.capacity)
