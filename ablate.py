@@ -22,11 +22,12 @@ from embed_solve import solve
 from gen_data import make_dataset
 from lib import cli
 from lib.baselines.mibs import mibs_binary
-from lib.bilevel.state import State, gap
+from lib.bilevel.result import gap
+from lib.bilevel.state import State
 from lib.core.errors import SolverError
 from lib.core.parallel import ordered_map, progress_bar, workers
 from lib.core.problem import Array, largest
-from lib.exact.table import MAX_TABLE_BYTES, lower_bound, whole_items
+from lib.exact.table import lower_bound
 from lib.files import store
 from lib.gnn.model import Model, load_model
 from lib.learning.families import preset_for
@@ -75,7 +76,7 @@ class Scale:
         share: float = 0.75,
         penalty: float | None = None,
     ) -> Trial:
-        options = options | {"time_limit": self.time_limit}
+        options = {"method": "gnn"} | options | {"time_limit": self.time_limit}
         return Trial(method, n, 2 if self.quick else count, recipe, options, share, penalty)
 
 
@@ -213,11 +214,9 @@ def train_once(folder: Path, recipe: Recipe) -> Model:
 def reference(n: int, share: float, index: int) -> tuple[float, bool]:
     """The optimum, or the table's lower bound where that cannot be proved; and which it is."""
     problem = study_instance(n, share, index)
-    items = whole_items(problem)
-    if items is not None and items.table_bytes <= MAX_TABLE_BYTES:
-        result = solve(problem, method="exact")
-        if result.status == "optimal" and result.objective is not None:
-            return result.objective, True
+    result = solve(problem, method="exact", time_limit=20)
+    if result.status == "optimal" and result.objective is not None:
+        return result.objective, True
     return lower_bound(problem), False
 
 

@@ -1,17 +1,18 @@
-"""Stage 3: embed the network in a MILP, solve it with CBC, and repair the reply exactly.
+"""Stage 3: embed the network in a MILP, solve it with CBC, repair the reply, and prove a gap.
 
     python embed_solve.py examples/instances/knapsack.ki
-    python embed_solve.py my_problems/ --json
+    python embed_solve.py my_problems/ --time-limit 60 --out solutions
+    python embed_solve.py problem.mps --method gnn       the network and its moves alone
     python embed_solve.py --search full --refine 0       the network's own proved optimum
-    python embed_solve.py problem.mps --method exact     no network: prove the bilevel optimum
 
 With no PATH, it solves fresh instances of the kind that the model was trained on.
 """
 
 import argparse
-import os
 import sys
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from numbers import Real
@@ -24,36 +25,36 @@ from numpy.random import default_rng
 from lib import cli
 from lib.baselines.heuristics import solve_greedy, solve_relaxation
 from lib.baselines.mibs import solve_mibs
-from lib.bilevel.bounds import bounded
+from lib.bilevel.bounds import bounded, with_derived_bounds
+from lib.bilevel.decision import Decision, reply_to
 from lib.bilevel.interdiction import follower_of
 from lib.bilevel.leader import Domain
-from lib.bilevel.state import Result, State, SurrogateReport
-from lib.core.errors import FAILURES, InputError, OutOfTime, SolverError, describe, expect, timed
+from lib.bilevel.result import INTERRUPTED, Progress, Result, SurrogateReport
+from lib.bilevel.state import State
+from lib.core.errors import FAILURES, InputError, OutOfTime, Unbounded, describe, expect, timed
 from lib.core.parallel import one_blas_thread, ordered_map, progress_bar, workers
 from lib.core.problem import Array, Bilevel, Oracle, Reply
 from lib.embed.embedding import embed_plain, embed_reduced
 from lib.embed.surrogate import Candidate, Guide, Surrogate
 from lib.embed.tighten import CORES, Tightening, core
-from lib.exact.cutting import solve_exact
-from lib.files.instances import find_instances, read
-from lib.files.report import json_row, table_header, table_row
-from lib.gnn.graph import reported_unit
+from lib.exact.schedule import BOUND_SECONDS, confine, start_from_prices, take_turns
+from lib.files.instances import blaming, find_instances, read
+from lib.files.report import decision_lines, gain_log, json_row, table_header, table_row
+from lib.files.solution import read_solution, solution_paths, write_solution
+from lib.gnn.graph import GraphTooLarge, reported_unit
 from lib.gnn.model import SHIPPED, Model, UnfitModel, load_model
 from lib.learning.dataset import TEST, load_dataset, newest_dataset
 from lib.learning.families import generate
-from lib.local.search import LocalSearch
+from lib.local.moves import price_scorer
+from lib.local.search import LEAST_SOLVES, SEARCH_SECONDS, LocalSearch
 from lib.solvers.cbc import LpSolver, cbc_options, solve_pulp
 from lib.solvers.milp import Milp
 
-BASELINES = {
-    "exact": solve_exact,
-    "relaxation": solve_relaxation,
-    "greedy": solve_greedy,
-    "mibs": solve_mibs,
-}
-METHODS, SEARCHES, FORMULATIONS = ("gnn", *BASELINES), ("core", "full"), ("reduced", "plain")
-LEAST_SOLVES, SEARCH_SECONDS = 31, 2.0  # of the local search, where the user sets no limit
+BASELINES = {"relaxation": solve_relaxation, "greedy": solve_greedy, "mibs": solve_mibs}
+METHODS = ("auto", "gnn", "exact", *BASELINES)
+SEARCHES, FORMULATIONS = ("core", "full"), ("reduced", "plain")
 TIME_LIMIT = 60.0
+FIRST_SHARE, FIRST_SECONDS = 0.1, 3.0  # of the limit, for the first decision; with no limit
 REPAIR_SHARE = 0.25  # of the time limit, kept from CBC for the repair where that is slow
 MAX_EXCLUSIONS = 100
 MAX_ERROR = 1e-5  # of the embedded network against its forward pass
@@ -61,27 +62,28 @@ TEST_INSTANCES = 10  # of each size
 
 
 class NetworkSolve:
-    """The method on one instance, in nine numbered steps; `solve` takes the last."""
+    """The method on one instance, in nine numbered steps; `solve` takes the last two."""
 
     def __init__(self, state: State, model: Model, full: bool, plain: bool, solver: Any) -> None:
         self.state, self.problem, self.model = state, state.problem, model
         self.full, self.plain, self.solver, self.box = full, plain, solver, state.problem.x
         slow = not follower_of(self.problem).quick
-        self.reserve = slow * min(REPAIR_SHARE * (state.deadline - state.start), 10.0)
+        self.reserve = slow * min(REPAIR_SHARE * (state.deadline - time.perf_counter()), 10.0)
         self.deadline = state.deadline - self.reserve
         model.check_fit(self.problem)
         with timed(state.timings, "graph"):  # 1 and 2. the network as a function of x alone
             self.guide = Guide(self.problem, model, state.last_moment)
-        self.domain = self.surrogate.first_domain()
+        self.domain, state.model = self.surrogate.first_domain(), model.source
+        self.own: Reply | None = None
 
     @property
     def surrogate(self) -> Surrogate:
         return self.guide.surrogate
 
     def run(self) -> None:
-        """Up to the network's own decision, which becomes the incumbent."""
+        """Up to the exact reply to the network's own decision."""
         state = self.state
-        while state.best is None:
+        while self.own is None:
             with timed(state.timings, "descent"):  # 3. an incumbent of the surrogate
                 if (start := self.domain.nearest_zero(state.last_moment)) is None:
                     self.conclude_empty()
@@ -90,29 +92,25 @@ class NetworkSolve:
                 incumbent = self.surrogate.descend(self.domain, start, last_moment)
             x = self.decide(self.anchored(incumbent))  # 4 to 6. reduction, PuLP model and CBC
             with timed(state.timings, "repair"):  # 7. the follower's exact reply
-                reply = state.repair(x)
-            if reply is not None and reply.cost < np.inf and not state.closed:
-                state.best = reply  # even where the anchor is better
-            elif state.best is None and not self.rule_out(reply):
+                reply = self.repair(x, "network")
+            if self.own is None and not self.rule_out(reply):
                 return
-        state.network_cost = state.cost
 
-    def refine(self, solves: int | None, until: float) -> None:
-        """8. Local search on the network's scores: so many solves, or else until that time."""
-        search = LocalSearch(self.state, self.guide.score)
-        with timed(self.state.timings, "refinement"):
-            if search.run(LEAST_SOLVES if solves is None else solves) and solves is None:
-                search.run(until=until)
+    def repair(self, x: Array, step: str) -> Reply | None:
+        """The network's latest decision that gives a solution is its own, not its best one."""
+        if (reply := self.state.repair(x)) is not None and reply.cost < np.inf:
+            self.own, self.state.network_cost = reply, reply.cost
+            if reply is self.state.best and self.state.found_by != "start":
+                self.state.found_by = step
+        return reply
 
     def anchored(self, incumbent: Candidate) -> Candidate:
         """Show an anchored network the exact reply to its incumbent."""
-        state = self.state
-        with timed(state.timings, "anchor"):
-            if not self.guide.anchors or (reply := state.repair(incumbent.x)) is None:
+        with timed(self.state.timings, "anchor"):
+            if not self.guide.anchors or (reply := self.repair(incumbent.x, "anchor")) is None:
                 return incumbent
-            state.network_cost = None if state.best is None else state.cost
-            self.guide.move_to(reply, state.last_moment)
-            return self.surrogate.evaluate(self.domain, reply.x, state.last_moment)
+            self.guide.move_to(reply, self.state.last_moment)
+            return self.surrogate.evaluate(self.domain, reply.x, self.state.last_moment)
 
     def decide(self, incumbent: Candidate) -> Array:
         """The network's own decision: the MILP's optimum, or failing that the incumbent."""
@@ -127,10 +125,8 @@ class NetworkSolve:
             best, status, error = tightening.incumbent, "time_limit", None
         if status == "optimal" and not self.box.covers(self.problem.x):
             status = "core_optimal"
-        predicted = best.prediction * reported_unit(
-            self.problem, self.model.settings, self.guide.graph
-        )
-        self.state.surrogate = SurrogateReport(status, predicted, error, *size)
+        unit = reported_unit(self.problem, self.model.settings, self.guide.graph)
+        self.state.surrogate = SurrogateReport(status, best.prediction * unit, error, *size)
         return best.x
 
     def embed(self, tightening: Tightening) -> tuple[Milp, Array, Array, int]:
@@ -201,64 +197,153 @@ class NetworkSolve:
             self.state.prove(np.inf)
 
 
+def by_network(
+    state: State,
+    model: Model,
+    limited: bool,
+    solver: Any,
+    search: str | None,
+    formulation: str | None,
+    refine: int | None,
+) -> None:
+    """`gnn`: the network's decision, and the moves that it ranks."""
+    plain = formulation == "plain"
+    full, steps, given = (search == "full") if search else plain, None, state.best
+    with state.step("network"):
+        steps = NetworkSolve(state, model, full, plain, solver)
+        steps.run()
+    if steps is None or state.closed:
+        return
+    if refine == 0 and steps.own and not given:
+        state.best = steps.own
+    with state.step("refinement"):  # 8. local search, on the network's scores
+        moves = LocalSearch(state, steps.guide.score)
+        if moves.run(LEAST_SOLVES if refine is None else refine) and refine is None:
+            moves.run(until=np.inf if limited else state.start + SEARCH_SECONDS)
+
+
+def by_all_steps(state: State, model: Model | None, limited: bool, solver: Any) -> None:
+    """`auto`, or with no model `exact`: a first decision, then moves and bounds in turns."""
+    if not confine(state):
+        return
+    problem, score = state.problem, price_scorer(state.problem)
+    seconds = FIRST_SHARE * (state.end - state.start) if limited else FIRST_SECONDS
+    if model is not None:
+        with state.step("network", seconds), suppress(GraphTooLarge):
+            model = load_model() if model.unmet(problem) else model
+            steps = NetworkSolve(state, model, False, False, solver)
+            score = steps.guide.score
+            steps.run()
+    if state.model is None:
+        with state.step("prices", seconds):
+            start_from_prices(state)
+    take_turns(state, score, patient=limited or model is None)
+
+
+def chosen_method(method: str | None, network_options: Mapping[str, object]) -> str:
+    """An option of the network's own implies `gnn`."""
+    given = [name for name, value in network_options.items() if value is not None]
+    if given and method not in (None, "gnn"):
+        raise InputError(f"{given[0]} belongs to the method gnn, not to {method}")
+    return method or ("gnn" if given else "auto")
+
+
 @one_blas_thread()
 def solve(
     problem: Bilevel,
     model: Model | None = None,
     *,
-    method: str = "gnn",
-    search: str | None = None,
-    formulation: str = "reduced",
-    refine: int | None = None,
+    method: str | None = None,
     time_limit: float | None = None,
+    gap: float = 0.0,
+    start: Decision | None = None,
+    callback: Callable[[Progress], object] | None = None,
+    search: str | None = None,
+    formulation: str | None = None,
+    refine: int | None = None,
     solver: Any = None,
     oracle: Oracle | None = None,
 ) -> Result:
-    """Solve one problem, and verify the answer outside the solver.
+    """Solve one problem, and verify the answer outside the solver. Ctrl-C returns the best so far.
 
-    `model` defaults to the shipped one. `search` defaults to "core", and to "full" for the plain
-    formulation. `solver` is a PuLP solver to use on the embedded network in place of CBC.
+    `model` defaults to the shipped one, and `method` to "auto". `search`, `formulation` and
+    `refine` imply "gnn". `start` is a known decision, and `callback` hears of each gain.
+    `solver` is a PuLP solver to use on the embedded network in place of CBC.
     `oracle(problem, x)` returns the follower's optimal y, or None if it has none.
     """
-    search = search or ("full" if formulation == "plain" else "core")
     for value, choices in ((method, METHODS), (search, SEARCHES), (formulation, FORMULATIONS)):
-        if value not in choices:
+        if value is not None and value not in choices:
             raise InputError(f"{value!r} is not one of {', '.join(choices)}")
+    method = chosen_method(method, {"search": search, "formulation": formulation, "refine": refine})
     expect("the problem", problem, Bilevel)
-    if time_limit is not None:
-        expect("time_limit", time_limit, Real)
-    if solver is not None:
-        expect("solver", solver, LpSolver)
-    if (refine or 0) < 0 or not (time_limit is None or time_limit > 0):
-        raise InputError("refine must not be negative, and time_limit must be positive")
-    if method == "gnn" and model is None:
-        model = load_model()
-    if model is not None:
-        expect("the model", model, Model)
-    state = State(replace(problem, oracle=oracle) if oracle else problem, time_limit or TIME_LIMIT)
+    for name, option, kind in (
+        ("the model", model, Model),
+        ("time_limit", time_limit, Real),
+        ("gap", gap, Real),
+        ("refine", refine, Real),
+        ("callback", callback, Callable),
+        ("solver", solver, LpSolver),
+    ):
+        if option is not None:
+            expect(name, option, kind)
+    if min(refine or 0, gap or 0) < 0 or not (time_limit is None or time_limit > 0):
+        raise InputError("refine and gap must not be negative, and time_limit must be positive")
+    model = (model or load_model()) if method in ("auto", "gnn") else None
+    posed = replace(problem, oracle=oracle) if oracle else problem
+    state, limited = State(posed, time_limit or TIME_LIMIT, gap, callback), time_limit is not None
     try:
-        state.problem = bounded(state.problem, state.last_moment)
-        if method == "gnn" and model is not None:
-            steps = NetworkSolve(state, model, search == "full", formulation == "plain", solver)
-            steps.run()
-            steps.refine(refine, state.start + (time_limit or SEARCH_SECONDS))
+        if start is not None:
+            with state.step("start"), blaming("the start"):
+                state.adopt(reply_to(posed, start, state.last_moment))
+        derive = with_derived_bounds if method in ("auto", "exact") else bounded
+        state.problem = derive(posed, state.last_moment)
+        if method in BASELINES:
+            with state.step(method):
+                BASELINES[method](state)
+        elif method == "gnn" and model is not None:
+            by_network(state, model, limited, solver, search, formulation, refine)
         else:
-            BASELINES[method](state)
+            by_all_steps(state, model, limited, solver)
     except OutOfTime:
         pass
-    except (SolverError, OSError, MemoryError) as error:
-        if state.best is None:
-            raise
-        state.message = f"stopped early: {describe(error)}"
-    return state.result(problem)  # 9. the check
+    except Unbounded:
+        state.unbounded = True
+    except KeyboardInterrupt:
+        state.message, state.failure = INTERRUPTED, None
+    result = state.result(problem)  # 9. the check
+    for variable, name in zip(problem.pulp_variables, problem.names, strict=False):
+        variable.varValue = result.values.get(name)
+    return result
+
+
+@one_blas_thread()
+def evaluate(problem: Bilevel, x: Decision, *, time_limit: float = TIME_LIMIT) -> Result:
+    """The follower's exact reply to your own decision, given by name or in the order of x."""
+    expect("the problem", problem, Bilevel)
+    state = State(problem, time_limit)
+    try:
+        with state.step("evaluate"):
+            state.adopt(reply_to(problem, x, state.last_moment))
+    except Unbounded:
+        state.unbounded = True
+    return state.result(problem)
 
 
 def attempt(
-    source: str | Bilevel, aux: str | None, model: Model | None, options: dict[str, Any]
+    task: tuple[str, Bilevel | None], args: argparse.Namespace, model: Model | None
 ) -> Result | Exception:
     """Solve a file or a problem, and return a failure as a value so that a batch goes on."""
+    name, problem = task
+    keys = ("method", "time_limit", "gap", "search", "formulation", "refine")
+    options = {key: getattr(args, key) for key in keys}
     try:
-        return solve(read(source, aux) if isinstance(source, str) else source, model, **options)
+        problem = problem or read(name, args.aux)
+        if args.start:
+            options["start"] = read_solution(args.start, problem.names)
+        if model and not args.model and model.unmet(problem):
+            model = model_for(args, SHIPPED)
+        with gain_log(name) as log:
+            return solve(problem, model, callback=log, **options)
     except FAILURES as error:
         return error
 
@@ -268,84 +353,112 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("paths", nargs="*", metavar="PATH", help=".ki or MPS files, or folders of them")
     parser.add_aux()
-    add("--model", type=Path, metavar="FILE", help=f"default: {cli.MODEL}, else the shipped model")
-    add("--method", choices=METHODS, default="gnn", help="the network (default), or a baseline")
-    add("--search", choices=SEARCHES, help="default: core, but full for the plain formulation")
-    add("--formulation", choices=FORMULATIONS, default="reduced", help="plain is the published one")
-    add("--refine", type=cli.whole(0), metavar="SOLVES", help="of the local search")
-    parser.add_time_limit("seconds an instance, for all steps (default: at most 60)")
-    add("--lambda", dest="penalty", type=cli.positive, help="the slack's penalty (paper: 0.1)")
+    add("--method", choices=METHODS, help="default: auto, which is the network and then a bound")
+    parser.add_time_limit("work on the gap for so long an instance (default: answer quickly)")
+    add("--gap", type=cli.share, default=0.0, metavar="G", help="stop at this gap, such as 0.01")
+    add("--start", type=Path, metavar="FILE", help="begin from the decision in this solution file")
+    add("--out", type=Path, metavar="DIR", help="write a solution file for each instance")
     add("--json", action="store_true", help="print one JSON object an instance")
+    add("--model", type=Path, metavar="FILE", help=f"default: {cli.MODEL}, else the shipped model")
     parser.add_jobs()
-    return parser.parse_intermixed_args()
+    add = parser.add_argument_group("options that imply --method gnn").add_argument
+    add("--refine", type=cli.whole(0), metavar="SOLVES", help="follower solves for local search")
+    add("--search", choices=SEARCHES, help="default: core, but full for the plain formulation")
+    add("--formulation", choices=FORMULATIONS, help="default: reduced; plain is the published one")
+    add("--lambda", type=cli.positive, help="the slack's penalty (paper: 0.1)")
+    args = parser.parse_intermixed_args()
+    own = {f"--{key}": vars(args)[key] for key in ("refine", "search", "formulation", "lambda")}
+    args.method = chosen_method(args.method, own)
+    return args
 
 
-def test_instances(model: Model) -> dict[str, str | Bilevel]:
+def model_for(args: argparse.Namespace, path: Path) -> Model:
+    model = load_model(path)
+    if (penalty := vars(args)["lambda"]) is not None:
+        model.settings = replace(model.settings, slack_penalty=penalty)
+    return model
+
+
+def test_instances(model: Model) -> list[tuple[str, Bilevel | None]]:
     settings = model.settings
     if settings.family != "files":
-        return {  # the third seed word keeps them apart from every training instance
-            f"{settings.family}-n{n}-{i}": generate(settings, n, default_rng([n, i, 2**40]))
+        return [  # the third seed word keeps them apart from every training instance
+            (f"{settings.family}-n{n}-{i}", generate(settings, n, default_rng([n, i, 2**40])))
             for n in settings.sizes
             for i in range(TEST_INSTANCES)
-        }
+        ]
     if not (paths := newest_dataset(cli.DATA)):
         raise InputError("this model learned from files, so name the instances to solve")
     data = load_dataset(paths)
     held_out = sorted({group.instance for group in data.groups if group.split == TEST})
-    return {f"{cli.DATA}[{i}]": data.problems[i] for i in held_out}
+    return [(f"{cli.DATA}[{i}]", data.problems[i]) for i in held_out]
 
 
-def explain(name: str, error: Exception, aux: str | None) -> str:
+def explain(name: str, error: Exception) -> str:
     message = str(error) if str(error).startswith(f"{name}: ") else f"{name}: {describe(error)}"
-    if isinstance(error, UnfitModel):
-        path = os.path.join(".", name) if name.startswith("-") else name
-        label = cli.command("gen_data", "--instances", path, *(("--aux", aux) if aux else ()))
-        message += f"; use --method exact, or train one: {label} && {cli.command('train')}"
-    return message
+    return message + "; leave out --model, for the shipped one" * isinstance(error, UnfitModel)
+
+
+def next_step(args: argparse.Namespace, results: list[Result]) -> str:
+    """Only advice that can help."""
+    unproved = [result for result in results if result.status in ("feasible", "unknown")]
+    if args.method in ("auto", "exact"):
+        limit = args.time_limit or (TIME_LIMIT if args.method == "exact" else BOUND_SECONDS)
+        if any(r.seconds > 0.9 * limit and (r.gap or np.inf) > args.gap for r in unproved):
+            return " Next: a longer --time-limit works on the gap."
+    elif unproved:
+        return " Next: the default method, auto, also proves a bound."
+    solved = any(result.x is not None for result in results)
+    return " Next: --out DIR or --json gives every value." * (
+        solved and not (args.out or args.json)
+    )
 
 
 def main() -> int:
-    args = parse_arguments()
-    model = None
-    if args.method == "gnn" or not args.paths:
+    args, model = parse_arguments(), None
+    if args.method in ("auto", "gnn") or not args.paths:
         path = args.model or (cli.MODEL if cli.MODEL.exists() else SHIPPED)
-        model = load_model(path)
+        model = model_for(args, path)
         cli.say("Using the shipped model." if path == SHIPPED else f"Using the model {path}.")
         if not len(model.history):
             cli.say("warning: this model is untrained, as --epochs 0 wrote it")
-        if args.penalty is not None:
-            model.settings = replace(model.settings, slack_penalty=args.penalty)
-    names = find_instances(args.paths)
-    sources: list[str | Bilevel] = list(names)
-    if model is not None and not names:
-        generated = test_instances(model)
-        names, sources = list(generated), list(generated.values())
+    tasks: list[tuple[str, Bilevel | None]] = [(name, None) for name in find_instances(args.paths)]
+    if model is not None and not tasks:
+        tasks = test_instances(model)
+    names = [name for name, _ in tasks]
+    files = solution_paths(args.out, names) if args.out else {}
 
-    keys = ("method", "search", "formulation", "refine", "time_limit")
-    work = partial(attempt, aux=args.aux, model=model, options={k: getattr(args, k) for k in keys})
-    width = max(map(len, ["instance", *names]))
+    width, results, failures = max(map(len, ["instance", *names])), [], []
     if not args.json:
         print(table_header(width))
-    failures: list[Exception] = []
-    with workers(min(args.jobs, len(names))) as executor:
-        solved = ordered_map(work, sources, executor)
-        results: Iterable[Any] = zip(names, solved, strict=True)
+    with workers(min(args.jobs, len(names)), relay=True) as executor:
+        solved = ordered_map(partial(attempt, args=args, model=model), tasks, executor)
+        outcomes: Iterable[Any] = zip(names, solved, strict=True)
         if sys.stderr.isatty() and not sys.stdout.isatty():  # else the results show progress
-            results = progress_bar(results, "solving", len(names))
-        for name, result in results:
+            outcomes = progress_bar(outcomes, "solving", len(names))
+        for name, result in outcomes:
             if isinstance(result, Exception):
                 failures.append(result)
-                result = explain(name, result, args.aux)
+                result = explain(name, result)
                 cli.say(f"error: {result}")
-            elif result.message:
-                cli.say(f"warning: {name}: {result.message}")
             print(json_row(name, result) if args.json else table_row(name, result, width))
+            if isinstance(result, str):
+                continue
+            results.append(result)
+            if result.x is not None and len(names) == 1 and not args.json:
+                print(decision_lines(result))
+            if result.x is not None and files:
+                write_solution(files[name], result)
+            if result.message == INTERRUPTED and executor is None:
+                raise KeyboardInterrupt
+            if result.message not in (None, INTERRUPTED):
+                cli.say(f"warning: {name}: {result.message}")
 
     if failures:
         return 2 if all(isinstance(error, InputError) for error in failures) else 1
-    hint = "raise --time-limit for any unproved" if args.method == "exact" else "try --method exact"
-    hint = hint if args.json else "add --json to get x and y"
-    cli.say(f"Wrote {len(names)} result{'s' * (len(names) != 1)} to standard output. Next: {hint}.")
+    places = "standard output" + f", and the solutions to {args.out}" * bool(files)
+    count = f"{len(names)} result{'s' * (len(names) != 1)}"
+    cli.say(f"Wrote {count} to {places}.{next_step(args, results)}")
     return 0
 
 

@@ -1,4 +1,4 @@
-"""Knapsack interdiction from arrays: the shipped network beside the proved optimum."""
+"""Knapsack interdiction from arrays: the proved optimum beside the network's own decision."""
 
 import graph4bilo
 import numpy as np
@@ -7,8 +7,6 @@ rng = np.random.default_rng(0)
 profit, weight, cost = rng.integers(1, 101, (3, 60))
 problem = graph4bilo.from_interdiction(profit, weight, capacity=700, cost=cost, budget=600)
 
-learned = graph4bilo.solve(problem)
-proved = graph4bilo.solve(problem, method="exact")
-print(f"network alone {learned.network_objective:g}, refined {learned.objective:g}")
-print(f"{proved.status} {proved.objective:g}")
-print("block items", np.flatnonzero(learned.x).tolist())
+result = graph4bilo.solve(problem)
+print(f"{result.status} {result.objective:g}; the network alone {result.network_objective:g}")
+print("block", *(name for name in result.x_names if result[name]))

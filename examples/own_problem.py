@@ -13,7 +13,7 @@ def grant_problem(n, seed):
     rng = np.random.default_rng(seed)
     jobs, profit, cost = rng.integers(10, 101, (3, n)).tolist()
     model = pulp.LpProblem("grants", pulp.LpMaximize)
-    grant = [model.add_variable(f"grant{i:03}", cat="Binary") for i in range(n)]
+    grant = [model.add_variable(f"grant{i}", cat="Binary") for i in range(n)]
     unaided = [model.add_variable(f"unaided{i}", cat="Binary") for i in range(n)]
     aided = [model.add_variable(f"aided{i}", cat="Binary") for i in range(n)]
     built = [unaided[i] + aided[i] for i in range(n)]
@@ -33,8 +33,8 @@ def grant_problem(n, seed):
 
 
 if __name__ == "__main__":  # worker processes import this file
-    small = [grant_problem(12, seed) for seed in range(40)]
-    model = graph4bilo.train(small, groups=40, jobs=2)
+    small = [grant_problem(12, seed) for seed in range(16)]
+    model = graph4bilo.train(small, groups=16, jobs=2)  # the default of 150 is better
     result = graph4bilo.solve(grant_problem(40, seed=100), model, refine=50)
     print(f"{result.status}: {result.objective:g} jobs ({result.network_objective:g} unrefined)")
-    print("grants for projects", np.flatnonzero(result.x).tolist())
+    print("pay", *(name for name in result.x_names if result[name]))

@@ -6,17 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from embed_solve import solve
+from embed_solve import evaluate, solve
 from train import train
 
 from .bilevel.bounds import bounded
-from .bilevel.state import Result
+from .bilevel.result import Progress, Result
 from .core.errors import InputError, SolverError
 from .core.problem import Bilevel
 from .embed.embedding import embed_reduced
 from .embed.ranges import Ranges, Region
 from .files.build import from_arrays, from_interdiction, from_pulp
 from .files.instances import read
+from .files.solution import read_solution
 from .files.writing import write
 from .gnn.graph import reported_unit
 from .gnn.model import Model, graph_of, load_model
@@ -27,14 +28,17 @@ __all__ = [
     "Bilevel",
     "InputError",
     "Model",
+    "Progress",
     "Result",
     "SolverError",
     "add_network",
+    "evaluate",
     "from_arrays",
     "from_interdiction",
     "from_pulp",
     "load_model",
     "read",
+    "read_solution",
     "solve",
     "train",
     "write",

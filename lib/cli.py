@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import os
 import shlex
 import signal
@@ -12,12 +13,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
+from . import __version__
 from .core.errors import FAILURES, InputError, OutOfTime, describe
 from .core.parallel import all_cores, one_blas_thread
 
 STAGES = ("gen_data", "train", "embed_solve", "ablate", "analyze")
 ARTIFACTS = Path("artifacts")
 DATA, MODEL, STUDIES = ARTIFACTS / "data.npz", ARTIFACTS / "model.npz", ARTIFACTS / "studies"
+VERSION = f"graph4bilo {__version__}"
 INSTALLED = __package__ != "lib"
 
 
@@ -25,6 +28,7 @@ class Parser(argparse.ArgumentParser):
     def __init__(self, stage: str, description: str | None) -> None:
         raw = argparse.RawDescriptionHelpFormatter
         super().__init__(command(stage), description=description, formatter_class=raw)
+        self.add_argument("--version", action="version", version=VERSION)
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see {self.prog} --help)")
@@ -62,6 +66,13 @@ def positive(text: str) -> float:
     raise argparse.ArgumentTypeError(f"{text!r} is not a positive number")
 
 
+def share(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= (value := float(text.removesuffix("%"))) < float("inf"):
+            return value / 100 if text.endswith("%") else value
+    raise argparse.ArgumentTypeError(f"{text!r} is not a share, such as 0.01 or 1%")
+
+
 def command(stage: str, *arguments: str | Path) -> str:
     """How this user would type a stage, quoted for the shell."""
     start = ["graph4bilo", stage] if INSTALLED else ["python", f"{stage}.py"]
@@ -72,17 +83,11 @@ def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
-def reserve_stdout() -> None:
-    """HiGHS prints stray lines from C. Keep the real standard output for our results alone."""
-    encoding = sys.stdout.encoding
-    sys.stdout = os.fdopen(os.dup(1), "w", 1, encoding, errors="backslashreplace")
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-
-
 def run(main: Callable[[], int]) -> NoReturn:
     """Exit with 2 for bad input and 1 for other failures, in one line and with no traceback."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # unwind, so CBC is stopped too
-    reserve_stdout()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")
     try:
         with one_blas_thread():
             sys.exit(main())
@@ -102,6 +107,9 @@ def run(main: Callable[[], int]) -> NoReturn:
 def dispatch() -> NoReturn:
     """`graph4bilo STAGE ...` runs the stage's script, which the wheel carries."""
     stage = sys.argv.pop(1) if len(sys.argv) > 1 else ""
+    if stage == "--version":
+        print(VERSION)
+        sys.exit(0)
     if stage not in STAGES:
         asked = stage in ("-h", "--help")
         usage = f"usage: graph4bilo {{{','.join(STAGES)}}} [--help]"

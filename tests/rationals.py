@@ -16,7 +16,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from helpers import random_model
 
-from lib import cli, from_arrays, solve
+from lib import from_arrays, solve
 
 KINDS = ("big-M", "mixed scales", "equalities", "wide costs")
 
@@ -170,7 +170,6 @@ def trial(seed):
 
 
 if __name__ == "__main__":
-    cli.reserve_stdout()
     tally, seeds = Counter(), range(*map(int, sys.argv[1:]))
     for seed in seeds:
         for name, (status, fault) in trial(seed).items():

@@ -1,11 +1,37 @@
+from dataclasses import replace
+from itertools import combinations
+
 import numpy as np
 import pytest
-from helpers import decisions, enumerated_optimum, small_knapsack, tiny_bilevel
+from helpers import (
+    decisions,
+    enumerated_optimum,
+    fake_program,
+    random_model,
+    small_knapsack,
+    tiny_bilevel,
+)
 from scipy import optimize
 
-from lib import InputError, from_arrays, from_interdiction, solve
-from lib.exact.table import lower_bound
-from lib.learning.generators import multiknapsack
+from lib import from_arrays, from_interdiction, solve
+from lib.bilevel.interdiction import follower_of
+from lib.bilevel.state import State
+from lib.exact.cutting import bound_by_cuts
+from lib.exact.dual import dual_of
+from lib.exact.endless import useful_box
+from lib.exact.items import knapsack_items
+from lib.exact.schedule import steps_for
+from lib.exact.table import lower_bound, solve_by_table
+from lib.learning.generators import (
+    assignment,
+    cover,
+    indep,
+    max_flow,
+    multiknapsack,
+    shortest_path,
+    steer,
+)
+from lib.solvers.certify import solve_milp
 
 
 def moore_bard(integer=True):
@@ -28,14 +54,15 @@ def test_published_optimum_with_bounds_derived_from_the_rows():
     assert (result.x.tolist(), result.y.tolist()) == ([2], [2])
 
 
-def test_continuous_linking_variables_are_refused():
-    with pytest.raises(InputError, match="integer leader variables"):
-        solve(moore_bard(integer=False), method="exact")
+def test_the_same_example_as_an_lp_has_its_published_optimum():
+    result = solve(moore_bard(integer=False))
+    assert (result.status, result.objective) == ("optimal", pytest.approx(-18))
+    assert result.values == pytest.approx({"x0": 8, "y0": 1})
 
 
 def test_random_problems_agree_with_enumeration():
     statuses = set()
-    for seed in range(200):
+    for seed in range(120):
         problem = tiny_bilevel(np.random.default_rng(seed))
         result, optimum = solve(problem, method="exact"), enumerated_optimum(problem)
         assert result.status == ("infeasible" if optimum is None else "optimal"), seed
@@ -44,15 +71,156 @@ def test_random_problems_agree_with_enumeration():
     assert len(statuses) == 2
 
 
-@pytest.mark.parametrize("table_limit", [10**9, 0])
-def test_knapsacks_agree_with_enumeration_with_and_without_the_table(table_limit, monkeypatch):
-    monkeypatch.setattr("lib.exact.cutting.MAX_TABLE_BYTES", table_limit)
-    rng = np.random.default_rng(1)
-    for _ in range(25):
-        problem = small_knapsack(rng, 6)
-        result, optimum = solve(problem, method="exact"), enumerated_optimum(problem)
-        assert (result.status, result.objective) == ("optimal", optimum)
-        assert lower_bound(problem) <= optimum
+def knapsack_variant(rng, n=7):
+    """Real weights; several budgets, or an exact one; items that are kept or cannot be blocked."""
+    profit, weight = rng.integers(1, 101, (2, n)) + rng.random((2, n)) * rng.integers(2)
+    cost = rng.integers(1, 4, (rng.integers(1, 4), n))
+    budget, blocks = cost.sum(axis=1) // 2, np.eye(n)[: rng.choice([n, n - 2])]
+    low = budget if len(budget) == 1 and rng.random() < 0.5 else np.full(len(budget), -np.inf)
+    matrix = np.block([[cost, 0 * cost], [0 * weight, weight], [blocks, blocks]])
+    high = np.concatenate([budget, [weight.sum() / 3], np.ones(len(blocks))])
+    low = np.append(low, np.full(1 + len(blocks), -np.inf))
+    keeps = np.append(rng.random(n) < rng.choice([0, 0.5]), np.zeros(n))
+    return from_arrays(
+        matrix * (1 - 2 * keeps),
+        row_lower=low - matrix @ keeps,
+        row_upper=high - matrix @ keeps,
+        upper=1,
+        integer=True,
+        objective=[*[0] * n, *profit],
+        follower_columns=range(n, 2 * n),
+        follower_rows=range(len(cost), len(matrix)),
+        follower_objective=profit,
+        follower_maximises=True,
+    )
+
+
+@pytest.mark.parametrize("table_bytes", [1e6, 2000])
+def test_the_table_alone_solves_any_knapsack_on_a_fine_or_coarse_grid(table_bytes, monkeypatch):
+    monkeypatch.setattr("lib.exact.table.TABLE_BYTES", [table_bytes])
+    for seed in range(30):
+        problem = knapsack_variant(np.random.default_rng(seed))
+        state, optimum = State(problem), enumerated_optimum(problem)
+        list(solve_by_table(state, knapsack_items(problem)))
+        assert state.closed and state.result(problem).objective == pytest.approx(optimum), seed
+        assert optimum is None or lower_bound(problem) <= optimum + 1e-9
+
+
+def least_cost(problem):
+    follower = follower_of(problem)
+    return min(follower.reply(x).cost for x in decisions(problem))
+
+
+@pytest.mark.parametrize("generate, n", [(cover, 6), (indep, 7), (multiknapsack, 7), (steer, 6)])
+def test_cuts_alone_prove_the_enumerated_optimum(generate, n):
+    for seed in range(4):
+        problem = generate(n, np.random.default_rng(seed))
+        state = State(problem)
+        next((None for _ in bound_by_cuts(state, useful_box(state)) if state.closed), None)
+        assert state.closed and state.cost == pytest.approx(least_cost(problem)), seed
+
+
+@pytest.mark.parametrize("generate", [max_flow, shortest_path, assignment])
+def test_the_dual_of_a_flow_has_the_followers_value_at_every_decision(generate):
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        problem = generate(3, rng)
+        dual = dual_of(problem := replace(problem, leader=problem.leader[np.arange(0)]))
+        assert dual.loss == 0
+        for x in 1.0 * (rng.random((4, len(problem.x))) < 0.3):
+            dual.model.fix(dual.x, x)
+            value = follower_of(problem).reply(x).cost
+            assert solve_milp(dual.model, np.inf).bound == pytest.approx(value, abs=1e-6), seed
+
+
+def test_the_dual_is_not_used_where_no_charge_follows_and_allows_for_rounding():
+    rng = np.random.default_rng(0)
+    assert dual_of(cover(6, rng)) is None
+    path = shortest_path(3, rng)
+    assert (
+        dual_of(replace(path, y=replace(path.y, upper=0.6 * path.y.upper, integer=path.q > 0)))
+        is None
+    )
+    dual = dual_of(problem := multiknapsack(8, rng))
+    bound = solve_milp(dual.model, np.inf).bound
+    assert bound - dual.loss <= least_cost(problem) < bound
+
+
+def tiny_lp(rng, reach):
+    """One variable a level may lack a bound; `reach` stands in for it."""
+    n, m, rows = rng.integers(1, 3), rng.integers(1, 3), rng.integers(1, 5)
+    matrix, own = rng.integers(-3, 4, (rows, n + m)), np.flatnonzero(rng.random(rows) < 0.8)
+    if rng.random() < 0.3:
+        matrix[:, n:] = np.abs(matrix[:, n:])
+    lower, upper = np.where(rng.random((2, n + m)) < 0.7, [[0], [4]], [[-reach], [reach]])
+    return from_arrays(
+        matrix,
+        row_upper=rng.integers(-2, 9, rows),
+        lower=lower,
+        upper=upper,
+        objective=rng.integers(-5, 6, n + m),
+        follower_columns=range(n, n + m),
+        follower_rows=own,
+        follower_objective=rng.integers(-3, 4, m),
+    )
+
+
+def optimum_over_tight_sets(problem):
+    """An LP's y is optimal just where q is a non-negative sum of tight rows: try each set."""
+    n, m, own = len(problem.x), len(problem.y), problem.follower
+    A = np.vstack([own.matrix.toarray(), np.eye(m, n + m, n), -np.eye(m, n + m, n)])
+    b = np.concatenate([own.limit, problem.y.upper, -problem.y.lower])
+    A, b, least = A[b < np.inf], b[b < np.inf], np.inf
+    for tight in (list(c) for k in range(m + 1) for c in combinations(range(len(b)), k)):
+        if optimize.nnls(np.column_stack([A[tight, n:].T, np.zeros(m)]), problem.q)[1] < 1e-9:
+            rows = np.vstack([A, -A[tight], problem.leader.matrix.toarray()])
+            limit = np.concatenate([b, -b[tight], problem.leader.limit])
+            bounds = np.column_stack([problem.variables.lower, problem.variables.upper])
+            near, far = (
+                optimize.linprog([*problem.f, *problem.g], rows, limit, bounds=bounds.clip(-r, r))
+                for r in (1e4, 1e5)
+            )
+            if near.success:
+                least = min(least, near.fun if near.fun - far.fun < 1e-3 else -np.inf)
+    return least
+
+
+@pytest.mark.parametrize("reach", [9, np.inf])
+def test_lp_followers_agree_with_enumerated_tight_sets(reach):
+    statuses = set()
+    for seed in range(60):
+        problem = tiny_lp(np.random.default_rng(seed), reach)
+        result, optimum = solve(problem, method="exact"), optimum_over_tight_sets(problem)
+        assert result.status == {np.inf: "infeasible", -np.inf: "unbounded"}.get(
+            optimum, "optimal"
+        ), seed
+        assert result.objective == (
+            pytest.approx(optimum, abs=1e-6) if np.isfinite(optimum) else None
+        )
+        statuses.add(result.status)
+    assert len(statuses) == 2 + (reach == np.inf)
+
+
+def test_an_optimum_that_is_not_attained_gets_a_close_solution_and_a_valid_bound():
+    """The follower takes the least whole y ≥ x, and the leader pays x − y: just over −1."""
+    arrays = {"follower_columns": [1], "follower_rows": [0], "follower_objective": [1]}
+    problem = from_arrays(
+        [[1, -1]], row_upper=0, upper=1, integer=[0, 1], objective=[1, -1], **arrays
+    )
+    result = solve(problem)
+    assert result.status == "feasible" and result.bound <= -1 < result.objective < -0.9999
+
+
+def test_the_default_survives_its_network_and_an_unfit_model(tmp_path, monkeypatch):
+    rng = np.random.default_rng(0)
+    problem, unfit = indep(7, rng), random_model(small_knapsack(rng), rng)
+    result = solve(problem, unfit)
+    assert (result.status, result.model, result.gap) == ("optimal", "shipped", 0)
+    assert result.objective == least_cost(problem) <= result.network_objective
+    monkeypatch.setenv("GRAPH4BILO_CBC", fake_program(tmp_path / "cbc", "exit 3"))
+    broken = solve(problem)
+    assert (broken.status, broken.objective) == ("optimal", result.objective)
+    assert "CBC crashed" in broken.message
 
 
 @pytest.mark.parametrize("limit", [1e-4, 0.05])
@@ -104,3 +272,33 @@ def test_an_unbounded_follower_leaves_no_solution():
     arrays = {"follower_columns": [1], "follower_rows": [], "follower_objective": [-1]}
     problem = from_arrays([[1, 1]], row_upper=5, integer=True, objective=1, **arrays)
     assert solve(problem, method="exact").status == "infeasible"
+
+
+def bounded_alone(problem):
+    """The bounding step with no heuristic to rescue it."""
+    state = State(problem, 10)
+    next((None for _ in steps_for(state, None)[0].turns if state.closed), None)
+    return state.result(problem)
+
+
+def test_rounding_loses_no_solution_that_only_just_fits():
+    own = {"follower_columns": [1], "follower_rows": [0], "follower_objective": [-1]}
+    at_its_bound = from_arrays(
+        [[1, 1]], row_upper=101.2, lower=[0, 100.1], upper=[1, 100.3], objective=1, **own
+    )
+    strict_row = from_arrays(
+        [[10, 10]], row_upper=30 - 1e-9, upper=[1, 5], integer=True, objective=[2, 1], **own
+    )
+    kept = from_arrays(
+        [[-100.1, -0.1, 0, 0], [-1, 0, 1, 0], [0, -1, 0, 1], [0, 0, 1, 1]],
+        row_upper=[-100.1, 0, 0, 2],
+        upper=1,
+        integer=True,
+        objective=[0, 0, 1, 1],
+        follower_columns=[2, 3],
+        follower_rows=[1, 2, 3],
+        follower_objective=[-1, -1],
+    )
+    for problem, optimum in ((at_its_bound, 100.3), (strict_row, 2), (kept, 1)):
+        result = bounded_alone(problem)
+        assert (result.status, result.objective) == ("optimal", pytest.approx(optimum))

@@ -89,7 +89,7 @@ def test_written_problems_read_back_with_the_same_optimum(tmp_path):
         problem = tiny_bilevel(rng) if seed % 4 else small_knapsack(rng, 4)
         write(problem, tmp_path / "p.mps")
         before, after = enumerated_optimum(problem), enumerated_optimum(read(tmp_path / "p.mps"))
-        assert after == (None if before is None else pytest.approx(problem.sense * before))
+        assert after == (None if before is None else pytest.approx(before))
 
 
 @pytest.mark.parametrize(
@@ -218,10 +218,12 @@ def test_bad_model_files_name_the_cause(tmp_path):
 
 
 @needs_mps
-def test_a_variable_without_bounds_is_refused_by_name(tmp_path):
-    problem = read(saved(tmp_path, mps=MPS.replace("     south     1", ""), aux=AUX))
-    with pytest.raises(InputError, match="variable order_s has no upper bound"):
-        solve(problem, method="exact")
+def test_the_network_alone_refuses_a_leader_variable_without_bounds_by_name():
+    arrays = {"follower_columns": [1], "follower_rows": [0], "follower_objective": [1]}
+    problem = from_arrays([[1, 1]], row_lower=3, objective=[1, 2], names=["own", "hired"], **arrays)
+    with pytest.raises(InputError, match="variable own has no upper bound"):
+        solve(problem, method="gnn")
+    assert solve(problem).values == {"own": 3, "hired": 0}
 
 
 @needs_mps

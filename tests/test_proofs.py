@@ -10,7 +10,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from helpers import ROOT, enumerated_optimum, random_model, tiny_bilevel
+from helpers import ROOT, enumerated_optimum, tiny_bilevel
 from rationals import trial
 from scipy import optimize, sparse
 
@@ -34,6 +34,12 @@ RIGHT_ANSWERS = {
     "equality_solver_error_2": 2,
     "wide_costs_gives_up": -5000000.5,
     "derived_bounds_zero": -4,
+    "free_variables": -8,
+    "unused_free_leader": 6,
+    "all_continuous": -38.625,
+    "lp_lp": -20,
+    "shortfall": 5,
+    "bard": -12,
     "mps_plain": 5,
     "mps_names_with_spaces": 5,
     "mps_negative_upper_bound": -9,
@@ -54,12 +60,13 @@ def no_exact_arithmetic(monkeypatch):
 def test_files_that_invite_a_false_answer(name):
     pytest.importorskip("highspy")
     problem, right = read(ROOT / "tests" / "cases" / f"{name}.mps"), RIGHT_ANSWERS[name]
-    result = solve(problem, method="exact")
-    assert (result.status, result.objective) == ("optimal", pytest.approx(right, rel=1e-9))
-    model = random_model(bounded(problem), np.random.default_rng(0))
-    learned = solve(problem, model, method="gnn")
-    assert problem.sense * (learned.objective - right) >= -1e-6
-    assert learned.status == "feasible" or learned.objective == pytest.approx(right)
+    for method in ("exact", "auto"):
+        result = solve(problem, method=method)
+        assert (result.status, result.objective) == ("optimal", pytest.approx(right, rel=1e-9))
+    assert (
+        result.network_objective is None
+        or problem.sense * (result.network_objective - right) >= -1e-6
+    )
 
 
 def test_delicate_problems_agree_with_rational_enumeration():
@@ -182,7 +189,7 @@ def test_a_late_failure_keeps_the_verified_solution(monkeypatch):
     problem = tiny_bilevel(np.random.default_rng(0), coupled=False)
     monkeypatch.setattr("lib.exact.cutting.bound_milp", crash)
     result = solve(problem, method="exact")
-    assert (result.status, result.message) == ("feasible", "stopped early: HiGHS crashed")
+    assert (result.status, result.message) == ("feasible", "bounding stopped early: HiGHS crashed")
     assert problem.sense * (result.bound - enumerated_optimum(problem)) <= 0
 
 

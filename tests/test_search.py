@@ -56,9 +56,11 @@ def test_a_screen_rejects_moves_but_none_that_gains(generate):
     rng = np.random.default_rng(2)
     problem = generate(8, rng)
     problem = replace(problem, g=2 * problem.q)
-    screen, follower = screen_for(problem), follower_of(problem)
-    replies = [follower.reply(Domain(problem, True).best(rng.standard_normal(8))) for _ in range(6)]
-    for reply in replies:
+    state, follower = State(problem), follower_of(problem)
+    screen = screen_for(state)
+    for _ in range(6):
+        state.repair(Domain(problem, True).best(rng.standard_normal(8)))
+    for reply in (replies := list(state.replies.values())):
         screen.add(reply)
     screen.threshold = replies[0].cost
     moves = ranked_moves(problem, replies[0].x, linear_estimate(problem.f), 0.4)

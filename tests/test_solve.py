@@ -20,7 +20,7 @@ from helpers import (
 from scipy import optimize
 
 from lib import InputError, SolverError, from_arrays, from_interdiction, solve
-from lib.bilevel.state import gap
+from lib.bilevel.result import gap
 from lib.core.parallel import blas_controls
 from lib.learning.generators import assignment
 from lib.solvers.cbc import _packaged_cbc
@@ -78,7 +78,7 @@ def test_shipped_model_is_near_optimal_and_refinement_never_hurts():
     problems = [study_instance(60, share, i) for share in (0.25, 0.5, 0.75) for i in range(5)]
     gaps = []
     for problem in problems:
-        optimum, result = solve(problem, method="exact").objective, solve(problem)
+        optimum, result = solve(problem).objective, solve(problem, method="gnn")
         alone = solve(problem, refine=0)
         assert optimum <= result.objective <= result.network_objective == alone.objective
         assert alone.follower_solves <= 2 and solve(problem, refine=3).follower_solves <= 5
@@ -168,8 +168,11 @@ def test_dense_coupling_is_refused():
 @pytest.mark.parametrize("script", ["kill -SEGV $$", "exit 0", "echo nonsense > answer"])
 def test_a_crashed_cbc_is_an_error(script, tmp_path, monkeypatch):
     monkeypatch.setenv("GRAPH4BILO_CBC", fake_program(tmp_path / "cbc", script))
+    rng = np.random.default_rng(0)
     with pytest.raises(SolverError):
-        solve(study_instance(20, 0.5, 0))
+        solve(
+            study_instance(20, 0.5, 0), random_model(small_knapsack(rng), rng, "priced"), refine=0
+        )
 
 
 @pytest.mark.parametrize("verdict", ["Optimal", "Infeasible"])
@@ -187,7 +190,7 @@ def test_a_cbc_that_ignores_its_limit_is_killed_and_leaves_nothing(tmp_path, mon
     scratch = tmp_path / "temp é folder"
     scratch.mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
-    result = solve(study_instance(20, 0.5, 0), time_limit=0.3)
+    result = solve(study_instance(20, 0.5, 0), method="gnn", time_limit=0.3)
     assert (result.status, result.residual) == ("feasible", 0)
     assert (result.surrogate.status, result.surrogate.error) == ("time_limit", None)
     assert not list(scratch.iterdir())

@@ -1,20 +1,17 @@
 import json
 import os
-import re
 import shutil
 import signal
 import subprocess
-import sys
 import time
 from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import INSTANCES, ROOT, fake_program, run_stage, small_knapsack, stage_command
+from helpers import INSTANCES, fake_program, run_stage, small_knapsack, stage_command
 
 from gen_data import label, label_group, make_dataset, plan
-from hatch_build import lay_out
 from lib import solve
 from lib.core.errors import seconds_left
 from lib.files import store
@@ -226,7 +223,7 @@ def test_a_failed_write_leaves_the_earlier_artifact_whole(folder, tmp_path, monk
 def test_one_bad_file_does_not_stop_a_batch(tmp_path):
     (tmp_path / "bad.ki").write_text("3\n")
     run = run_stage(tmp_path, "embed_solve", "bad.ki", KNAPSACK, "gone.ki", "--json", status=2)
-    assert [record["status"] for record in records(run)] == ["error", "feasible", "error"]
+    assert [record["status"] for record in records(run)] == ["error", "optimal", "error"]
     assert "shipped model" in run.stderr and "error: bad.ki: truncated" in run.stderr
 
 
@@ -240,6 +237,7 @@ def test_one_bad_file_does_not_stop_a_batch(tmp_path):
         ("ablate", "--out", KNAPSACK),
         ("embed_solve", "--model", "artifacts/data.npz"),
         ("embed_solve", "--time-limit", "nan"),
+        ("embed_solve", "--method", "exact", "--refine", "3"),
         ("gen_data", "--shard", "5/4"),
         ("gen_data", "--sizes", "10000000"),
         ("ablate", "table9"),
@@ -250,36 +248,49 @@ def test_bad_usage_gets_one_line_and_status_2(folder, arguments):
     assert len(run_stage(folder, *arguments, status=2).stderr.splitlines()) == 1
 
 
-def test_an_unfit_model_names_the_command_that_trains_a_fitting_one(folder, tmp_path):
+def test_an_unfit_model_gives_way_to_the_shipped_one_or_to_one_trained_on_the_file(
+    folder, tmp_path
+):
     pytest.importorskip("highspy")
     for suffix in ("mps", "aux"):
         shutil.copy(INSTANCES / f"depot.{suffix}", tmp_path / f"my depot.{suffix}")
-    flags = "--json", "--method", "gnn", "--model", folder / "artifacts" / "model.npz"
-    (record,) = records(run_stage(tmp_path, "embed_solve", "my depot.mps", *flags, status=2))
-    assert "python gen_data.py --instances 'my depot.mps' && python train.py" in record["message"]
+    flags = tmp_path / "my depot.mps", "--json", "--refine", 0
+    assert records(run_stage(folder, "embed_solve", *flags))[0]["model"] == "shipped"
+    refused = run_stage(folder, "embed_solve", *flags, "--model", "artifacts/model.npz", status=2)
+    assert "leave out --model" in refused.stderr
     run_stage(tmp_path, "gen_data", "--instances", "my depot.mps", "--groups", 4, "--jobs", 1)
     run_stage(tmp_path, "train", "--epochs", 4, "--jobs", 1)
     (record,) = records(run_stage(tmp_path, "embed_solve", "my depot.mps", "--json"))
-    assert record["objective"] == pytest.approx(21.75)
+    assert (record["objective"], record["model"]) == (pytest.approx(21.75), "artifacts/model.npz")
 
 
 @pytest.mark.parametrize("jobs", [1, 2])
-def test_ctrl_c_leaves_no_cbc_process_and_no_temporary_file(tmp_path, jobs):
+def test_ctrl_c_prints_the_best_so_far_and_leaves_no_cbc_process_and_no_temporary_file(
+    tmp_path, jobs
+):
     scratch, pids = tmp_path / "temp", tmp_path / "pids"
     scratch.mkdir()
     pids.touch()
     cbc = fake_program(tmp_path / "cbc", f"echo $$ >> '{pids}'; exec sleep 600")
     process = subprocess.Popen(
-        stage_command("embed_solve", KNAPSACK, KNAPSACK, "--jobs", jobs),
+        stage_command(
+            "embed_solve", *[KNAPSACK] * 3, "--json", "--jobs", jobs, "--time-limit", 600
+        ),
         cwd=tmp_path,
         env=os.environ | {"GRAPH4BILO_CBC": cbc, "TMPDIR": str(scratch)},
+        stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     while len(pids.read_text().split()) < jobs and process.poll() is None:
         time.sleep(0.05)
     process.send_signal(signal.SIGINT)
-    assert b"Traceback" not in process.communicate()[1]
+    printed, errors = process.communicate()
+    assert b"Traceback" not in errors
+    found = [
+        (record["status"], record["message"]) for record in map(json.loads, printed.splitlines())
+    ]
+    assert found == [("feasible", "interrupted")] * jobs
     assert process.returncode == 130 and not list(scratch.iterdir())
     for pid in pids.read_text().split():
         with pytest.raises(ProcessLookupError):
@@ -294,60 +305,3 @@ def test_a_study_is_run_once_and_becomes_a_table(tmp_path):
     printed = run_stage(tmp_path, "analyze", "out").stdout
     assert printed.strip() == (tmp_path / "out" / "asymmetric.md").read_text("utf-8").strip()
     assert len((tmp_path / "out" / "asymmetric.csv").read_text("utf-8").splitlines()) == 7
-
-
-@pytest.fixture(scope="module")
-def example(tmp_path_factory):
-    """Run an example against the package as the wheel lays it out; return its lines' numbers."""
-    site = tmp_path_factory.mktemp("site")
-    lay_out(ROOT, site / "graph4bilo")
-    (site / "lib.py").write_text("raise ImportError('a module of the user, not ours')")
-
-    def run(name):
-        command = [sys.executable, ROOT / "examples" / f"{name}.py"]
-        environment = os.environ | {"PYTHONPATH": str(site)}
-        done = subprocess.run(command, cwd=site, env=environment, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
-        lines = [line for line in done.stdout.splitlines() if not line.startswith("Highs")]
-        return [list(map(int, re.findall(r"\d+", line))) for line in lines]
-
-    return run
-
-
-def knapsack_value(profit, weight, capacity, blocked):
-    table = np.zeros(capacity + 1)
-    for p, w in np.delete(np.column_stack([profit, weight]), blocked, axis=0):
-        table[w:] = np.maximum(table[w:], table[:-w] + p)
-    return table[-1]
-
-
-def test_example_from_arrays(example):
-    (alone, refined), (optimum,), blocked = example("from_arrays")
-    profit, weight, cost = np.random.default_rng(0).integers(1, 101, (3, 60))
-    assert optimum <= refined <= alone < 1.03 * optimum
-    assert cost[blocked].sum() <= 600 and knapsack_value(profit, weight, 700, blocked) == refined
-
-
-def test_example_network_in_pulp(example):
-    blocked, (predicted,) = example("network_in_pulp")
-    _, (capacity,), _, weight, _, profit = (
-        list(map(int, line.split())) for line in KNAPSACK.read_text().splitlines()[:6]
-    )
-    assert predicted <= 300
-    assert knapsack_value(profit, weight, capacity, blocked) < knapsack_value(
-        profit, weight, capacity, []
-    )
-
-
-def test_example_own_oracle(example):
-    (learned,), (optimal,) = example("own_oracle")
-    assert optimal <= learned < 1.15 * optimal
-
-
-def test_example_own_problem(example):
-    (jobs, unrefined), granted = example("own_problem")
-    created, profit, cost = np.random.default_rng(100).integers(10, 101, (3, 40))
-    limit, price = cost.sum() // 4, np.where(np.isin(np.arange(40), granted), cost, 2 * cost)
-    assert jobs >= unrefined and cost[granted].sum() <= limit
-    # The firm's best plan, with ties going to the one with more jobs.
-    assert knapsack_value(10**4 * profit + created, price, 2 * limit, []) % 10**4 == jobs

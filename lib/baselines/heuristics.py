@@ -3,27 +3,22 @@
 import time
 
 import numpy as np
-from scipy import sparse
 
-from ..bilevel.interdiction import Knapsack, Packing, zero_sum_packing
+from ..bilevel.interdiction import Knapsack, zero_sum_packing
 from ..bilevel.leader import Domain
 from ..bilevel.state import State
 from ..core.errors import OVERTIME, InputError, seconds_left
 from ..core.problem import Array, Bilevel
+from ..exact.dual import dual_of
 from ..solvers.cbc import solve_pulp
 from ..solvers.knapsack import fractional_knapsack, profit_ratio
 
 
-def _packing(problem: Bilevel, method: str) -> Packing:
-    follower = zero_sum_packing(problem)
-    if follower is None:
-        raise InputError(f"the {method} method needs zero-sum interdiction of a packing problem")
-    return follower
-
-
 def solve_greedy(state: State) -> None:
     """Block the items of highest profit/weight per unit of cost."""
-    problem, follower = state.problem, _packing(state.problem, "greedy")
+    problem, follower = state.problem, zero_sum_packing(state.problem)
+    if follower is None:
+        raise InputError("the greedy method needs zero-sum interdiction of a packing problem")
     weight = follower.use.T @ (1 / np.where(follower.capacity > 0, follower.capacity, 1.0))
     merit = profit_ratio(np.maximum(problem.q, 0), weight + 1e-12) * (follower.reach > 0)
     x = Domain(problem, with_follower=False).greedy(-follower.per_blocker(merit), state.last_moment)
@@ -36,11 +31,11 @@ def solve_relaxation(state: State) -> None:
 
     min over π ≥ 0 of  π·capacity + Σ_j u_j·(1 − x_j)·max(0, q_j − π·use_j).
     """
-    problem, follower = state.problem, _packing(state.problem, "relaxation")
+    problem, follower = state.problem, zero_sum_packing(state.problem)
     if isinstance(follower, Knapsack) and problem.budget.alone:
         x = _scan_prices(problem, follower, state.deadline)
     else:
-        x = _dual_milp(problem, follower, state.deadline)
+        x = _dual_milp(problem, state.deadline)
     if x is not None:
         state.repair(x)
 
@@ -75,21 +70,10 @@ def _scan_prices(problem: Bilevel, follower: Knapsack, deadline: float) -> Array
     return best
 
 
-def _dual_milp(problem: Bilevel, follower: Packing, deadline: float) -> Array | None:
-    """σ_j ≥ q_j·(1 − x_j) − π·use_j states the maximum, because use ≥ 0."""
-    kappa, profit = problem.opposition or 1.0, np.maximum(problem.q, 0)
-    domain = Domain(problem, with_follower=False)
-    model, x, _ = domain.model()
-    model.cost[x] = problem.f
-    prices = model.add_columns(0.0, np.inf, cost=kappa * follower.capacity)
-    surplus = model.add_columns(0.0, np.inf, cost=kappa * follower.reach)
-    blocked = np.flatnonzero(follower.blocker >= 0)
-    entries = profit[blocked], (blocked, follower.blocker[blocked])
-    blocking = sparse.csr_array(entries, (len(profit), len(x)))
-    model.add_rows([(1.0, surplus), (follower.use.T, prices), (blocking, x)], low=profit)
-    outcome = solve_pulp(model, deadline - min(seconds_left(deadline) / 10, 10.0), {})
-    return (
-        None
-        if outcome.values is None
-        else domain.from_printed(outcome.values[x], deadline + OVERTIME)
-    )
+def _dual_milp(problem: Bilevel, deadline: float) -> Array | None:
+    if (dual := dual_of(problem)) is None:
+        raise InputError("the relaxation method needs zero-sum interdiction of a packing or a flow")
+    outcome = solve_pulp(dual.model, deadline - min(seconds_left(deadline) / 10, 10.0), {})
+    if outcome.values is None:
+        return None
+    return Domain(problem, False).from_printed(outcome.values[dual.x], deadline + OVERTIME)

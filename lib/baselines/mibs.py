@@ -75,6 +75,7 @@ def _fairest_form(problem: Bilevel) -> tuple[Bilevel, Array, bool]:
         leader=replace(problem.leader, on_x=problem.leader.on_x[:, order]),
         follower=Rows(data[:, order], data[:, len(x) : -1], data[:, [-1]].toarray().ravel()),
         offset=0.0,
+        names=(),  # its log is read by position
     )
     return fair, order, whole
 

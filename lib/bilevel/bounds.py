@@ -7,54 +7,54 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from ..core.errors import InputError, seconds_left
-from ..core.problem import Array, Bilevel, Rows, Variables
+from ..core.problem import Array, Bilevel, Rows, Sparse, Variables
 from ..solvers.certify import DELICATE, solve_milp
 from ..solvers.milp import Milp
 from ..solvers.presolve import implied_bounds
 
 
 def bounded(problem: Bilevel, deadline: float = np.inf) -> Bilevel:
-    """Bound x by all rows, and y by the follower's rows: it never sees the leader's.
-
-    A y that only the leader's rows bound keeps its infinite bound.
-    """
-    x, y, n = problem.x, problem.y, len(problem.x)
-    integer = problem.variables.integer
-    box = np.array([problem.variables.lower, problem.variables.upper])
-    if np.isfinite(box).all():
-        return problem
-    overall = _complete(box, integer, [problem.leader, problem.follower], deadline, give_up=True)
-    if np.isinf(overall).any():
-        side, column = np.argwhere(np.isinf(overall))[0]
-        name = problem.names[column] if problem.names else f"number {column}"
+    """As `with_derived_bounds`, for the steps that need a finite range for each leader variable."""
+    problem = with_derived_bounds(problem, deadline)
+    if len(missing := np.argwhere(np.isinf([problem.x.lower, problem.x.upper]))):
+        side, column = missing[0]
         raise InputError(
-            f"variable {name} has no {('lower', 'upper')[side]} bound, "
+            f"leader variable {problem.x_names[column]} has no {('lower', 'upper')[side]} bound, "
             "and the rows imply none; give it one"
         )
-    box[:, :n] = overall[:, :n]
-    lower, upper = _complete(box, integer, [problem.follower], deadline, give_up=False)
-    return replace(
-        problem,
-        x=Variables(lower[:n], upper[:n], x.integer),
-        y=Variables(lower[n:], upper[n:], y.integer),
-    )
+    return problem
 
 
-def _complete(
-    box: Array, integer: Array, levels: list[Rows], deadline: float, give_up: bool
-) -> Array:
-    """Fill the infinite entries of `box` (2 × variables): row by row, and by LP where that stalls.
+def with_derived_bounds(problem: Bilevel, deadline: float = np.inf) -> Bilevel:
+    """Bound x by all rows, and y by the follower's rows: it never sees the leader's."""
+    box, n = problem.variables, len(problem.x)
+    if box.finite:
+        return problem
+    if not problem.x.finite:
+        overall = completed(box, [problem.leader, problem.follower], deadline, slice(n))
+        box = replace(problem, x=overall[:n]).variables
+    box = completed(box, [problem.follower], deadline, slice(n, None))
+    return replace(problem, x=box[:n], y=box[n:])
 
-    With `give_up`, stop at the first that has no bound, and leave only that one infinite.
-    """
+
+def completed(
+    variables: Variables, levels: list[Rows], deadline: float, wanted: slice = slice(None)
+) -> Variables:
+    """Fill infinite bounds row by row and, for the `wanted` ones, by LP where that stalls."""
+    box, integer = np.array([variables.lower, variables.upper]), variables.integer
     matrix = sparse.vstack([rows.matrix for rows in levels], format="csr")
     limit = np.concatenate([rows.limit for rows in levels])
     _, block = csgraph.connected_components(sparse.block_array([[None, matrix.T], [matrix, None]]))
-    given, box, endless, together = box, box.copy(), np.zeros(box.shape, bool), True
+    given, box, endless, together = box, box.copy(), np.ones(box.shape, bool), True
+    endless[:, wanted] = False
     while (missing := np.isinf(box) & ~endless).any():
         seconds_left(deadline)
-        box = np.where(missing, implied_bounds(matrix, limit, box, integer), box)
-        if np.isfinite(box[missing]).any():
+        infinite = np.isinf(box)
+        box = np.where(infinite, implied_bounds(matrix, limit, box, integer), box)
+        if np.isfinite(box[infinite]).any():
+            continue
+        if (free := missing & _free_ways(matrix, box)).any():
+            endless |= free
             continue
         model = Milp()
         model.add_rows([(matrix, model.add_columns(box[0], box[1]))], high=limit)
@@ -75,7 +75,11 @@ def _complete(
         else:  # there is no bound, or none that the precision can prove
             seconds_left(deadline)
             endless[sides, columns], together = len(columns) == 1, False
-            if give_up and endless.any():
-                return np.where(endless, box, 0.0)
     box = np.clip(box, *given) + 0.0  # bounds cross only where the rows cannot be met
-    return np.array([box[0], np.maximum(*box)])
+    return Variables(box[0], np.maximum(*box), integer)
+
+
+def _free_ways(matrix: Sparse, box: Array) -> Array:
+    """Down and up: whether no row stands in a variable's way, which saves an LP."""
+    columns, count = matrix.indices, box.shape[1]
+    return np.array([np.bincount(columns, s * matrix.data > 0, count) == 0 for s in (-1, 1)])

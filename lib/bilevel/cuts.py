@@ -3,10 +3,10 @@
 import numpy as np
 from scipy import sparse
 
-from ..core.problem import ROUNDING, Array, Bilevel, Reply, Sparse, Variables, grain
+from ..core.problem import ROUNDING, Array, Bilevel, Reply, Sparse, grain
 from ..solvers.milp import Milp
 
-CONTINUOUS_STEP = 1e-3  # of its range: how far a continuous x must move to leave a cut behind
+CONTINUOUS_STEP = 1e-3  # of its range: how far a continuous x must move to leave an exclusion
 
 
 def allowance(problem: Bilevel, reply: Reply) -> float:
@@ -17,10 +17,21 @@ def allowance(problem: Bilevel, reply: Reply) -> float:
 
 
 def add_value_cut(
-    model: Milp, x: Array, y: Array, problem: Bilevel, reply: Reply, least_value: float
+    model: Milp,
+    x: Array,
+    y: Array,
+    problem: Bilevel,
+    reply: Reply,
+    least_value: float,
+    margin: float,
 ) -> None:
-    """q·y ≥ q·ŷ − M·Σ b, where the binary b_r may be 1 only if x makes ŷ break a row."""
-    flags = _flags(model, x, problem.x, *_escapes(problem, reply))
+    """q·y ≥ q·ŷ − M·Σ b, where the binary b_r may be 1 only if x makes ŷ break a row.
+
+    With continuous x, "break" has to include "just meet". A `margin` asks for more than that,
+    which loses some solutions but lets a search move on.
+    """
+    flags = add_flags(model, x, *_escapes(problem, reply, margin))
+    flags = flags[flags >= 0]
     drop = max(reply.value - least_value, 0.0)
     big_m = np.full((1, len(flags)), drop + ROUNDING * abs(least_value) * (drop % 1 > 0))
     low = reply.value - allowance(problem, reply)
@@ -33,27 +44,27 @@ def add_exclusion(model: Milp, x: Array, problem: Bilevel, decision: Array) -> N
     rising, falling = (linking & box.binary & (decision == end) for end in (0, 1))
     others = sparse.eye_array(len(x), format="csr")[linking & ~box.binary]
     moves = sparse.vstack([others, -others], format="csr")
-    flags = _flags(model, x, box, moves, moves @ decision + abs(moves) @ _steps(box))
+    steps = np.where(box.integer, 1.0, CONTINUOUS_STEP * (box.upper - box.lower))
+    flags = add_flags(model, x, moves, moves @ decision + abs(moves) @ steps)
+    flags = flags[flags >= 0]
     terms = [((1.0 * rising - falling)[None], x), (np.ones((1, len(flags))), flags)]
     model.add_rows(terms, low=1 - falling.sum())
 
 
-def _steps(box: Variables) -> Array:
-    return np.where(box.integer, 1.0, CONTINUOUS_STEP * (box.upper - box.lower))
-
-
-def _flags(model: Milp, x: Array, box: Variables, rows: Sparse, thresholds: Array) -> Array:
-    """For each row that can reach its threshold, a binary that may be 1 only if it does."""
-    least, most = box.span_of(rows)
-    possible = (thresholds <= most) & (least < most)
-    flags = model.add_binaries(int(possible.sum()))
-    model.add_rows([(rows[possible], x), ((least - thresholds)[possible], flags)], least[possible])
+def add_flags(model: Milp, columns: Array, rows: Sparse, thresholds: Array) -> Array:
+    """For each row a binary that may be 1 only if it reaches its threshold; -1 if it never can."""
+    least, most = model.box(columns).span_of(rows)
+    possible = thresholds <= most + ROUNDING * (np.abs(least) + np.abs(most))
+    flags, gap = np.full(len(least), -1), least - thresholds
+    gap = np.minimum(gap + ROUNDING * (np.abs(least) + np.abs(thresholds)) * (gap % 1 != 0), 0)
+    flags[possible] = model.add_binaries(int(possible.sum()))
+    model.add_rows([(rows[possible], columns), (gap[possible], flags[possible])], least[possible])
     return flags
 
 
-def _escapes(problem: Bilevel, reply: Reply) -> tuple[Sparse, Array]:
+def _escapes(problem: Bilevel, reply: Reply, margin: float) -> tuple[Sparse, Array]:
     """Rows e·x ≥ threshold, of which one holds wherever ŷ is infeasible."""
-    rows, x, step = problem.follower, problem.x, _steps(problem.x)
+    rows, x = problem.follower, problem.x
     # ŷ is feasible at x̂. Of the room beyond that, count only what rounding cannot have made.
     point, integer = np.append(reply.x, reply.y), problem.variables.integer
     error = abs(rows.matrix) @ (np.abs(point) * np.where(integer, -ROUNDING / 10, 1e-9))
@@ -71,9 +82,14 @@ def _escapes(problem: Bilevel, reply: Reply) -> tuple[Sparse, Array]:
         if unit is not None and np.abs(values).max() <= 1e6 * unit:
             note(columns, np.round(values / unit), np.floor(room[row] / unit) + 1)
             continue
+        if not x.integer[columns].all():
+            note(
+                columns, values, room[row] + margin * np.abs(values) @ (x.upper - x.lower)[columns]
+            )
+            continue
         # A strict inequality cannot be stated here, but the row breaks only if a term grows.
         for column, sign in zip(columns, np.sign(values), strict=True):
-            note(np.array([column]), np.array([sign]), step[column])
+            note(np.array([column]), np.array([sign]), 1.0)
 
     starts = np.cumsum([0, *(len(columns) for columns, _ in found)])
     columns, values = (np.array([v for key in found for v in key[part]]) for part in (0, 1))

@@ -9,13 +9,15 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from ..core.errors import InputError, OutOfTime, SolverError
+from ..core.errors import InputError, OutOfTime, SolverError, Unbounded, seconds_left
 from ..core.problem import ROUNDING, Array, Bilevel, Reply, grain, largest, row_index, row_max
 from ..solvers.certify import DELICATE, PRECISION, exact_effort, solve_milp
 from ..solvers.highs import run_highs
 from ..solvers.milp import Milp, Outcome
 from ..solvers.rational import solve_rational, within_reach
 from .cuts import add_value_cut
+
+EDGE = 5e-13  # of a row's terms in fractional x; the check of a reply allows twice that
 
 
 class Follower:
@@ -48,7 +50,7 @@ class Follower:
             unsettled = problem.coupled or (not problem.opposition and self.profit is problem.q)
         else:  # it breaks ties itself, but cannot set the leader's variables that it does not see
             unsettled = problem.coupled and not problem.linking.all()
-        return self.break_ties(reply, deadline) if unsettled else reply
+        return self.break_ties(reply, deadline, proved=False) if unsettled else reply
 
     @cached_property
     def profit(self) -> Array:
@@ -68,24 +70,38 @@ class Follower:
         return np.asarray(joint) if size * PRECISION < 0.1 else problem.q
 
     def optimum(self, x: Array, deadline: float) -> Array | None:
-        values = _proved(solve_milp(self._own_milp(x, self.profit), deadline))
+        model = self._own_milp(x, self.profit)
+        if (values := _proved(solve_milp(model, deadline))) is None and (x % 1).any():
+            # A solver's x on the edge of the follower's region may have been rounded out of it.
+            model.high = model.high + EDGE * abs(self.problem.follower.on_x) @ np.abs(
+                x * (x % 1 > 0)
+            )
+            values = _proved(solve_milp(model, deadline))
         return None if values is None else values[len(x) :]
 
-    def break_ties(self, reply: Reply, deadline: float) -> Reply:
-        """min f·x + g·y over all rows and q·y ≥ φ(x), with the linking part of x fixed."""
+    def break_ties(self, reply: Reply, deadline: float, proved: bool = True) -> Reply:
+        """min f·x + g·y over all rows and q·y ≥ φ(x), with the linking part of x fixed.
+
+        Unless it must be `proved` the least, any solution will do where time or precision runs out.
+        """
         problem, value, exact = self.problem, reply.value, None
         model, x, y = high_point(problem)
         model.cost[x], model.cost[y] = problem.f, problem.g
         model.fix(x[problem.linking], reply.x[problem.linking])
         model.add_rows([(problem.q[None], y)], low=value)
         effort = exact_effort(model)  # the last digit of φ can move y far, so try to keep them all
-        if within_reach(model, effort):
+        # A continuous x is itself rounded, so exact arithmetic would only judge that rounding.
+        if within_reach(model, effort) and not (reply.x[problem.linking] % 1).any():
             own = solve_rational(self._own_milp(reply.x, problem.q), effort, deadline)
             if own is not None and own.exact is not None:
                 value, model.exact_low = -own.bound, {len(model.low) - 1: -own.exact}
                 exact = solve_rational(model, effort, deadline)
         model.low[-1] -= ROUNDING * np.abs(problem.q) @ np.abs(reply.y)
-        values = _proved(exact or solve_milp(model, deadline))
+        outcome = exact or solve_milp(model, deadline)
+        if outcome.status == "unbounded" and is_feasible(model, deadline):
+            raise Unbounded
+        settle = not proved and outcome.values is not None
+        values = outcome.values if settle else _proved(outcome)
         if values is None:  # only exact arithmetic may overrule a reply that passed the check
             return replace(reply, cost=np.inf) if exact else reply
         if (best := self._costed(values[x], values[y], value)).cost == np.inf:
@@ -125,11 +141,19 @@ class Follower:
             return None
         return -result.ineqlin.marginals * largest(problem.q) / scale, result.x
 
-    def add_cut(self, model: Milp, x: Array, y: Array, reply: Reply, deadline: float) -> None:
+    def add_cut(
+        self, model: Milp, x: Array, y: Array, reply: Reply, deadline: float, margin: float = 0.0
+    ) -> None:
         """Rows that every optimal reply meets, and that ask for q·y ≥ φ at the reply's own x."""
+        least = max(self.least_value(deadline), model.box(y).least(self.problem.q))
+        if least == -np.inf:
+            raise OutOfTime
+        add_value_cut(model, x, y, self.problem, reply, least, margin)
+
+    def least_value(self, deadline: float) -> float:
         if self._least_value is None:
             self._least_value = _least_value(self.problem, deadline)
-        add_value_cut(model, x, y, self.problem, reply, self._least_value)
+        return self._least_value
 
     def is_unbounded(self, deadline: float) -> bool:
         """A ray that improves q·y does not depend on x, so then there is never an optimum."""
@@ -160,17 +184,23 @@ def _least_value(problem: Bilevel, deadline: float) -> float:
     model, _, y = high_point(problem)
     model.cost[y], model.integer = problem.q, np.zeros_like(model.integer)
     bound = max(solve_milp(model, deadline).bound, problem.y.least(problem.q))
-    if model.spread > DELICATE:  # then that can be far too low; try a reply that suits every x
-        rows, safe = problem.follower, Milp()
-        room = rows.limit - problem.x.span_of(rows.on_x)[1]
+    rows, safe = problem.follower, Milp()
+    room = rows.limit - problem.x.span_of(rows.on_x)[1]
+    # That can be far too low, so try a reply that suits every x.
+    if (model.spread > DELICATE or bound == -np.inf) and np.isfinite(room).all():
         safe.add_rows([(rows.on_y, safe.add_variables(problem.y, -problem.q))], high=room)
         if (values := solve_milp(safe, deadline, gap=0.1).values) is not None:
             bound = max(bound, float(problem.q @ values))
-    if bound == -np.inf:
-        raise OutOfTime
+    seconds_left(deadline)
     if bound == np.inf:  # the rows cannot be met, so any number will do
         return 0.0
     return bound if bound.is_integer() else bound - 1e-6 * (abs(bound) + largest(problem.q))
+
+
+def is_feasible(model: Milp, deadline: float) -> bool:
+    model = model.copy()
+    model.cost[:] = 0.0
+    return _proved(solve_milp(model, deadline)) is not None
 
 
 def _proved(outcome: Outcome) -> Array | None:

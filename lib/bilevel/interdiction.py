@@ -4,15 +4,19 @@ from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
 
 from ..core.problem import Array, Bilevel, Reply, row_index, with_rounding
 from ..solvers.knapsack import TooManyStates, fractional_knapsack, solve_knapsack
 from ..solvers.milp import Milp
-from ..solvers.packing import solve_packing
+from ..solvers.packing import branch_on_packing, solve_packing
 from .cuts import allowance
 from .follower import Follower
 
 MAX_DENSE = 100_000  # rows × items
+MAX_FILLED = 100  # units that are added to a reply one by one
+MAX_LEANING = 1e7  # a reply's items × their links; past that, each is taken to bear all the rest
 
 
 class Interdicted(Follower):
@@ -36,8 +40,48 @@ class Interdicted(Follower):
         return np.bincount(self.blocker + 1, values, len(self.problem.x) + 1)[1:]
 
 
-class Packing(Interdicted):
-    """use ≥ 0 and capacity ≥ 0, so any part of a reply is a reply."""
+class Shrinkable(Interdicted):
+    """capacity ≥ 0, so what is left of a reply, less all that leans on a blocked item, is one."""
+
+    def cut(self, y: Array, profit: Array) -> tuple[float, Array]:
+        """With `profit` in the place of q: φ(x) ≥ total − lost·x."""
+        used, lost = np.flatnonzero(y), np.zeros(len(y))
+        gains = (profit * y)[used]
+        total = float(gains.sum())
+        if (leaning := self.leaning(y, used)) is None:
+            lost[used] = total
+        else:
+            lost[used] = leaning @ np.maximum(gains, 0) + np.minimum(gains, 0)
+        return total, np.minimum(self.per_blocker(np.maximum(lost, 0)), max(total, 0))
+
+    def leaning(self, y: Array, used: Array) -> Array | None:
+        """Entry (j, k) says that item k must go if j does. A row's largest reliefs bear it."""
+        terms = sparse.csr_array(self.use[:, used] * y[used])
+        load, relief = terms.maximum(0), sparse.coo_array((-terms).maximum(0))
+        need, order = load.sum(axis=1) - self.capacity, np.lexsort((-relief.data, relief.row))
+        row, column, size = relief.row[order], relief.col[order], relief.data[order]
+        before = np.cumsum(size) - size
+        before -= before[np.searchsorted(row, row)]
+        bears = (before < need[row] + 1e-9 * size.sum() * (size % 1).any()) & (need[row] > 0)
+        support = sparse.csr_array((size[bears], (column[bears], row[bears])), terms.T.shape)
+        if len(used) * (len(used) + np.diff(load.indptr)[row[bears]].sum()) > MAX_LEANING:
+            return None
+        return np.asarray(csgraph.dijkstra(support @ load, unweighted=True) < np.inf)
+
+    def filled(self, y: Array) -> Array:
+        """A reply with as strong a cut as is easily had."""
+        return y
+
+    def add_cut(
+        self, model: Milp, x: Array, y: Array, reply: Reply, deadline: float, margin: float = 0.0
+    ) -> None:
+        total, lost = self.cut(reply.y, self.problem.q)
+        low = total - 2 * allowance(self.problem, reply)
+        model.add_rows([(self.problem.q[None], y), (lost[None], x)], low=low)
+
+
+class Packing(Shrinkable):
+    """use ≥ 0 too, so any part of a reply is a reply."""
 
     def __init__(self, problem: Bilevel, blocker: Array, upper: Array) -> None:
         super().__init__(problem, blocker, upper)
@@ -55,17 +99,27 @@ class Packing(Interdicted):
         # With more rows than items, as in an independent set, the LP bound prunes too little.
         if len(self.capacity) > min(len(profit), MAX_DENSE / len(profit)):
             raise TooManyStates
-        return solve_packing(profit, self.use.toarray(), self.capacity, deadline)
+        try:
+            return solve_packing(profit, self.use.toarray(), self.capacity, deadline)
+        except TooManyStates:
+            return branch_on_packing(profit, self.use, self.capacity, deadline)
 
-    def cut(self, gains: Array) -> tuple[float, Array]:
-        """φ(x) ≥ total − lost·x, for gains q_j·ŷ_j: less its blocked items, ŷ still fits."""
-        gains = np.maximum(gains, 0)
+    def cut(self, y: Array, profit: Array) -> tuple[float, Array]:
+        gains = np.maximum(profit * y, 0)
         return float(gains.sum()), self.per_blocker(gains)
 
-    def add_cut(self, model: Milp, x: Array, y: Array, reply: Reply, deadline: float) -> None:
-        total, lost = self.cut(self.problem.q * reply.y)
-        low = total - 2 * allowance(self.problem, reply)
-        model.add_rows([(self.problem.q[None], y), (lost[None], x)], low=low)
+    def filled(self, y: Array) -> Array:
+        """With the blocked items that still fit."""
+        if len(self.capacity) * len(y) > MAX_DENSE:
+            return y
+        y, use, q = y.copy(), self.use.toarray().T, self.problem.q
+        room = self.capacity - y @ use
+        for _ in range(MAX_FILLED):
+            if not (fits := (y + 1 <= self.upper) & (q > 0) & (use <= room).all(axis=1)).any():
+                break
+            item = np.argmax(q * fits)
+            y[item], room = y[item] + 1, room - use[item]
+        return y
 
     @cached_property
     def reach(self) -> Array:
@@ -125,8 +179,10 @@ def _recognise(problem: Bilevel) -> Follower:
     blocker[blocked] = rows.on_x.indices
     upper[blocked] = np.minimum(upper[blocked], b / a)
     upper = np.where(y.integer, np.floor(with_rounding(upper)), upper)
-    if (rows.on_y.data < 0).any() or (rows.limit < 0).any() or np.isinf(upper).any():
+    if (rows.limit < 0).any():
         return Interdicted(problem, blocker, upper)
+    if (rows.on_y.data < 0).any() or np.isinf(upper).any():
+        return Shrinkable(problem, blocker, upper)
     one_row = (~links).sum() <= 1 and is_zero_one(problem, upper)
     return (Knapsack if one_row else Packing)(problem, blocker, upper)
 

@@ -10,7 +10,7 @@ from ..core.problem import Array, Bilevel, Reply, Sparse, largest, with_rounding
 from ..solvers.certify import solve_milp
 from ..solvers.knapsack import fractional_knapsack, solve_knapsack
 from ..solvers.milp import Milp
-from .cuts import add_exclusion
+from .cuts import CONTINUOUS_STEP, add_exclusion
 from .follower import high_point
 from .interdiction import follower_of
 
@@ -48,7 +48,7 @@ class Domain:
     def exclude(self, reply: Reply, deadline: float) -> None:
         """Rule out a decision at which no optimal reply meets the leader's rows."""
         model, x, y = self._model
-        follower_of(self.problem).add_cut(model, x, y, reply, deadline)
+        follower_of(self.problem).add_cut(model, x, y, reply, deadline, CONTINUOUS_STEP)
         add_exclusion(model, x, self.problem, reply.x)
         self.exclusions += 1
 

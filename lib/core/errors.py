@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 OVERTIME = 0.6  # seconds past the limit that the steps to a first solution may take
 
@@ -19,10 +20,14 @@ class OutOfTime(Exception):
     """The deadline passed, or precision ran out, before the step had a result."""
 
 
+class Unbounded(Exception):
+    """There are solutions of ever lower cost to the leader."""
+
+
 FAILURES = InputError, SolverError, OSError, MemoryError  # these get one line, no traceback
 
 
-def expect(name: str, value: object, kind: type) -> None:
+def expect(name: str, value: object, kind: Any) -> None:
     """Catch the commonest slip in a call, such as a path where the loaded object belongs."""
     if not isinstance(value, kind):
         raise InputError(f"{name} must be a {kind.__name__}, not a {type(value).__name__}")

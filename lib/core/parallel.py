@@ -10,10 +10,12 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from itertools import islice
-from typing import Any, TypeVar
+from multiprocessing.connection import Connection, wait
+from typing import Any, TextIO, TypeVar
 
 from tqdm import tqdm
 
@@ -65,51 +67,97 @@ def all_cores() -> int:
 
 
 @contextmanager
-def workers(jobs: int) -> Iterator[Executor | None]:
-    """A pool of processes; None for one job, which then runs in this process."""
+def workers(jobs: int, relay: bool = False) -> Iterator[Executor | None]:
+    """A pool of processes; None for one job, which then runs in this process.
+
+    With `relay`, the first Ctrl-C is raised in the running tasks, and here once the block ends.
+    """
     if jobs <= 1:
         yield None
         return
-    others = set(multiprocessing.active_children())
+    others, (line, sender) = set(multiprocessing.active_children()), multiprocessing.Pipe(False)
     # Forking is unsafe once HiGHS or BLAS has started threads.
-    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _start_worker)
+    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _start_worker, (line,))
+
+    def pass_on(*_: object) -> None:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        sender.send(None)
+
+    handler = signal.signal(signal.SIGINT, pass_on) if relay else None
     try:
         yield pool
-    except BaseException:
+        if line.poll():
+            raise KeyboardInterrupt
+    except BaseException as error:
         own = set(multiprocessing.active_children()) - others
         for process in own:
             process.terminate()
         for process in own:  # one that is deep inside HiGHS cannot handle the signal
             process.join(0.2)
             process.kill()
+        if line.poll():  # a worker that was still starting has died of it
+            raise KeyboardInterrupt from error
         raise
     finally:
         pool.shutdown(cancel_futures=True)
+        if relay:
+            signal.signal(signal.SIGINT, handler)
 
 
-def _start_worker() -> None:
+@dataclass
+class _Worker:
+    """What this process is doing, if it is one."""
+
+    busy: bool = False
+    interrupted: bool = False
+    log: TextIO | None = None
+
+
+_worker = _Worker()
+
+
+def tell(line: str) -> None:
+    """Write to standard error, also from a worker."""
+    print(line, file=_worker.log or sys.stderr, flush=True)
+
+
+def _start_worker(line: Connection) -> None:
     def stop(*_: object) -> None:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         raise _Stopped
 
+    def interrupt(*_: object) -> None:
+        if _worker.interrupted and _worker.busy:
+            _worker.busy = False
+            raise KeyboardInterrupt
+
     def follow_parent() -> None:
-        parent = multiprocessing.parent_process()
-        assert parent is not None
+        parent, main = multiprocessing.parent_process(), threading.main_thread().ident
+        assert parent is not None and main is not None
+        if line in wait([line, parent.sentinel]):
+            _worker.interrupted = True
+            signal.pthread_kill(main, signal.SIGINT)
         parent.join()
         os.kill(os.getpid(), signal.SIGTERM)
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGINT, interrupt)
     signal.signal(signal.SIGTERM, stop)
     threading.Thread(target=follow_parent, daemon=True).start()
+    _worker.log = os.fdopen(os.dup(2), "w", errors="backslashreplace")
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # errors reach the parent as exceptions
 
 
 def _run_chunk(function: Callable[[Task], Result], tasks: list[Task]) -> list[Result]:
     try:
+        _worker.busy = True
+        if _worker.interrupted:
+            raise KeyboardInterrupt
         with one_blas_thread():
             return [function(task) for task in tasks]
     except _Stopped:
         os._exit(1)
+    finally:
+        _worker.busy = False
 
 
 def ordered_map(

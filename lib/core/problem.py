@@ -77,6 +77,13 @@ class Variables:
     def __len__(self) -> int:
         return len(self.lower)
 
+    def __getitem__(self, chosen: slice | Array) -> Variables:
+        return Variables(self.lower[chosen], self.upper[chosen], self.integer[chosen])
+
+    @property
+    def finite(self) -> bool:
+        return bool(np.isfinite([self.lower, self.upper]).all())
+
     @cached_property
     def binary(self) -> Array:
         return np.asarray(self.integer & (self.lower >= 0) & (self.upper <= 1))
@@ -103,7 +110,7 @@ class Variables:
 
     def span_of(self, matrix: Sparse) -> tuple[Array, Array]:
         """The least and the most of each row of matrix·v over the bounds."""
-        up, down = matrix.maximum(0), matrix.minimum(0)
+        up, down = matrix.maximum(0), matrix.minimum(0)  # these store no zeros, so no 0·∞
         return up @ self.lower + down @ self.upper, up @ self.upper + down @ self.lower
 
 
@@ -162,10 +169,13 @@ class Bilevel:
     offset: float = 0.0
     oracle: Oracle | None = None
     names: tuple[str, ...] = ()  # of x, then of y
+    pulp_variables: tuple[Any, ...] = ()  # in that order; a solve sets their values
+    pulp_model: Any = None  # PuLP 4's variables die with their model
 
     def __getstate__(self) -> dict[str, Any]:
-        """Workers get the problem without what has been cached on it."""
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        """Workers get the problem without what has been cached on it, and without PuLP."""
+        state = {field.name: getattr(self, field.name) for field in fields(self)}
+        return state | {"pulp_variables": (), "pulp_model": None}
 
     @cached_property
     def variables(self) -> Variables:
@@ -174,6 +184,14 @@ class Bilevel:
         return Variables(
             *map(np.append, (x.lower, x.upper, x.integer), (y.lower, y.upper, y.integer))
         )
+
+    @property
+    def x_names(self) -> tuple[str, ...]:
+        return self.names[: len(self.x)] or tuple(f"x{j}" for j in range(len(self.x)))
+
+    @property
+    def y_names(self) -> tuple[str, ...]:
+        return self.names[len(self.x) :] or tuple(f"y{j}" for j in range(len(self.y)))
 
     @cached_property
     def least_cost(self) -> float:

@@ -1,120 +1,115 @@
-"""Exact knapsack interdiction with whole weights (Weninger and Fukasawa, IPCO 2023)."""
+"""Exact knapsack interdiction, after Weninger and Fukasawa (IPCO 2023).
 
-from dataclasses import dataclass
+A table bounds a branching on x. It counts weights and costs on a grid, rounded in the leader's
+favour, so it is a valid bound for any numbers and exact where the grid is fine enough.
+"""
+
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from ..bilevel.interdiction import Knapsack, zero_sum_packing
 from ..bilevel.state import State
 from ..core.errors import SolverError, seconds_left
-from ..core.problem import Array, Bilevel, grain, with_rounding
-from ..solvers.knapsack import profit_ratio
+from ..core.problem import Array, Bilevel
+from .items import Grid, Items, grid_for, knapsack_items
 
-MAX_TABLE_BYTES = 1_000_000_000
-
-
-@dataclass(frozen=True)
-class Items:
-    """The items that the follower could use, by falling profit/weight, in whole units."""
-
-    blocker: Array
-    profit: Array
-    weight: list[int]
-    cost: list[int]
-    capacity: int
-    budget: int
-
-    @property
-    def table_bytes(self) -> int:
-        return (len(self.cost) + 1) * (self.budget + 1) * (self.capacity + 1) * self.profit.itemsize
+TABLE_BYTES = (3e7, 2e8, 1e9)
+PATIENCE = 15  # times its making, that the search on a rounded table gets before a finer one
+BATCH = 100_000  # entries of the nodes that are branched on together
+TURN = 0.05  # seconds
 
 
-def whole_items(problem: Bilevel) -> Items | None:
-    """None unless this is knapsack interdiction with weights and costs on a decimal grid."""
-    follower, budget = zero_sum_packing(problem), problem.budget
-    if not isinstance(follower, Knapsack) or problem.f.any() or not budget.alone:
-        return None
-    items = np.flatnonzero((problem.q > 0) & (follower.reach > 0))
-    items = items[np.argsort(-profit_ratio(problem.q, follower.weight)[items], kind="stable")]
-    blocker = follower.blocker[items]
-    if (blocker < 0).any() or len(np.unique(blocker)) < len(blocker):
-        return None
-    whole = []
-    sides = (
-        (follower.weight[items], float(follower.capacity.sum())),
-        (budget.cost[blocker], budget.limit),
-    )
-    for values, limit in sides:
-        if (unit := grain(values)) is None:
-            return None
-        counts = [round(value / unit) for value in values]
-        whole.append((counts, min(int(with_rounding(limit) / unit), sum(counts))))
-    (weight, capacity), (cost, allowance) = whole
-    profit = problem.q[items]
-    if (profit == np.floor(profit)).all():  # narrow integers make the table several times faster
-        profit = profit.astype(np.min_scalar_type(int(profit.sum())))
-    return Items(blocker, profit, weight, cost, capacity, allowance)
+class Nodes(NamedTuple):
+    """Of one level, with a row each."""
+
+    bound: Array
+    f: Array  # the knapsack table of the items left open so far, with c running backwards
+    room: Array  # in the leader's budgets
+    open: Array
+
+    def chosen(self, rows: Array) -> "Nodes":
+        return Nodes(*(part[rows] for part in self))
 
 
-def bound_table(items: Items, layers: int, deadline: float = np.inf) -> Array:
+def bound_table(items: Items, grid: Grid, layers: int, deadline: float = np.inf) -> Array:
     """T[i, k, c], from the last item back: the value if the players decide item by item.
 
     T[i, k, c] = min(T[i+1, k − v_i, c], max(T[i+1, k, c], p_i + T[i+1, k, c − w_i])). The follower
     knows less in that game, so T is a lower bound. Fewer `layers` than n + 1 are reused in turn.
     """
-    table = np.zeros((layers, items.budget + 1, items.capacity + 1), items.profit.dtype)
-    for i in reversed(range(len(items.cost))):
+    table = np.zeros((layers, grid.budget + 1, grid.capacity + 1), items.profit.dtype)
+    for i in reversed(range(len(grid.cost))):
         seconds_left(deadline)
-        w, v = items.weight[i], items.cost[i]
+        w, v = grid.weight[i], grid.cost[i]
         later, layer = table[(i + 1) % len(table)], table[i % len(table)]
         layer[:, :w] = later[:, :w]
-        np.add(later[:, : items.capacity + 1 - w], items.profit[i], out=layer[:, w:])
+        np.add(later[:, : grid.capacity + 1 - w], items.profit[i], out=layer[:, w:])
         np.maximum(layer[:, w:], later[:, w:], out=layer[:, w:])
-        if v <= items.budget:
-            np.minimum(layer[v:], later[: items.budget + 1 - v], out=layer[v:])
+        np.minimum(layer[v:], later[: grid.budget + 1 - v], out=layer[v:])
     return table
 
 
 def lower_bound(problem: Bilevel) -> float:
-    """T[0, K, C] alone, for instances whose whole table is too large to keep."""
-    items = whole_items(problem)
+    """T[0, K, C] alone, on a grid too fine to keep the whole table."""
+    items = knapsack_items(problem)
     assert items is not None
-    return float(bound_table(items, 2)[0, -1, -1]) * (problem.opposition or 1.0)
+    table = bound_table(items, grid_for(items, 1e8 * len(items.profit)), 2)
+    return float(table[0, -1, -1]) * (problem.opposition or 1.0)
 
 
-def solve_by_table(state: State, items: Items) -> None:
-    """Branch on x in ratio order, and prune on max over c of f[c] + T[i, k, C − c].
+def solve_by_table(state: State, items: Items) -> Iterator[bool]:
+    for table_bytes in TABLE_BYTES:
+        start, grid = time.perf_counter(), grid_for(items, table_bytes)
+        table = bound_table(items, grid, len(grid.cost) + 1, state.last_moment)
+        allowed = np.inf if grid.exact or table_bytes == TABLE_BYTES[-1] else PATIENCE
+        allowed *= time.perf_counter() - start
+        for seconds in _branch(state, items, grid, table):
+            yield True
+            if (allowed := allowed - seconds) < 0:
+                break
+        else:
+            return
 
-    f is the knapsack table of the items already left open.
-    """
-    problem, deadline = state.problem, state.deadline
-    n, kappa = len(items.cost), problem.opposition or 1.0
-    table = bound_table(items, n + 1, deadline)
-    best = np.inf
-    # A node is (bound, next item, budget left, f with c running backwards, blocked as bits).
-    stack = [(float(table[0, -1, -1]), 0, items.budget, table[n, 0].copy(), 0)]
-    try:
-        while stack:
-            if best < np.inf:
-                seconds_left(deadline)
-            bound, i, left, f, blocked = stack[-1]  # it stays open until it is dealt with
-            if bound >= best:
-                stack.pop()
-                continue
-            if i == n:
-                best, x = bound, np.zeros(len(problem.x))
-                x[items.blocker] = [blocked >> j & 1 for j in range(n)]
-                state.repair(x)
-                if state.cost > kappa * bound * (1 + 1e-9):
-                    raise SolverError("the table's value of a decision failed its check")
-                continue
-            w, v, opened = items.weight[i], items.cost[i], f.copy()
-            kept = opened[: len(f) - w]
-            np.maximum(kept, f[w:] + items.profit[i], out=kept)
-            children = [(left, opened, blocked)]
-            if v <= left:
-                children.append((left - v, f, blocked | 1 << i))
-            nodes = [(float((g + table[i + 1, k]).max()), i + 1, k, g, b) for k, g, b in children]
-            stack[-1:] = sorted(nodes, key=lambda node: -node[0])
-    finally:
-        state.prove(kappa * min((node[0] for node in stack), default=np.inf))
+
+def _branch(state: State, items: Items, grid: Grid, table: Array) -> Iterator[float]:
+    """Branch on x in ratio order, a batch of nodes at a time. Yields the seconds of each turn."""
+    n, kappa = len(grid.cost), state.problem.opposition or 1.0
+    batch, known = max(BATCH // (grid.capacity + 1 + n), 1), np.zeros((0, n))
+    root = Nodes(table[0, -1, -1:], table[n, :1].copy(), items.room[None], np.zeros((1, n), bool))
+    stack, start = [(0, root)], time.perf_counter()
+    while stack:
+        if time.perf_counter() > start + TURN:
+            state.prove(kappa * min(float(nodes.bound.min()) for _, nodes in stack))
+            yield time.perf_counter() - start
+            start = time.perf_counter()
+        (i, nodes), best = stack.pop(), state.cost / kappa * (1 - 1e-13)
+        # Where rounding hides that a node is no better, a known reply shows it.
+        floor = np.maximum(nodes.bound, (nodes.open @ known.T).max(axis=1, initial=0.0))
+        if not len(order := np.flatnonzero(floor < best)):
+            continue
+        if len(order) > (size := batch if i < n else 1):
+            order = order[np.argsort(floor[order], kind="stable")]
+            stack.append((i, nodes.chosen(order[size:])))
+        nodes = nodes.chosen(order[:size])
+        if i < n:
+            stack.append((i + 1, _children(nodes, i, items, grid, table)))
+        elif (x := items.decision(~nodes.open[0], state.last_moment)) is not None:
+            if (reply := state.repair(x)) is None or reply.cost == np.inf:
+                raise SolverError("a decision from the table failed its check")
+            if not grid.exact_weights:
+                known = np.vstack([known, (state.problem.q * reply.y)[items.columns]])
+    state.prove(state.cost)
+
+
+def _children(nodes: Nodes, i: int, items: Items, grid: Grid, table: Array) -> Nodes:
+    """Item i left open, then blocked. The bound is the max over c of f[c] + T[i + 1, k, C − c]."""
+    fits = np.flatnonzero((nodes.room >= items.use[i]).all(axis=1) & (items.blocker[i] >= 0))
+    w, count = grid.weight[i], len(nodes.bound)
+    bound, f, room, opened = nodes.chosen(np.append(np.arange(count), fits))
+    packed = f[:count, : f.shape[1] - w]
+    np.maximum(packed, f[:count, w:] + items.profit[i], out=packed)
+    opened[:count, i], room[count:] = True, room[count:] - items.use[i]
+    k = np.minimum(room @ items.mixture / grid.cost_unit + 1e-6, grid.budget).astype(int)
+    return Nodes(np.maximum(bound, (f + table[i + 1, k]).max(axis=1)), f, room, opened)

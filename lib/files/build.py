@@ -1,7 +1,9 @@
 """Make a checked `Bilevel` from arrays or from a PuLP model."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -68,6 +70,19 @@ def _yes_or_no(name: str, value: Any) -> bool:
     return bool(value)
 
 
+def distinct(names: Iterable[object]) -> tuple[str, ...]:
+    """Each on one line, and with ~2, ~3, … added to one that has come before."""
+    found: dict[str, None] = {}
+    repeats = Counter[str]()
+    for name in (" ".join(str(name).splitlines()).strip() or "_" for name in names):
+        unique = name
+        while unique in found:
+            repeats[name] += 1
+            unique = f"{name}~{repeats[name] + 1}"
+        found[unique] = None
+    return tuple(found)
+
+
 def from_arrays(
     matrix: Sparse | ArrayLike,
     *,
@@ -98,12 +113,12 @@ def from_arrays(
     integer = _numbers("integer", integer, n) != 0
     lower = np.where(integer, np.ceil(lower - 1e-9), lower) + 0.0
     upper = np.where(integer, np.floor(upper + 1e-9), upper)
-    names = [f"column {j}" for j in range(n)] if names is None else names
-    if len(names) != n:
+    if names is not None and len(names) != n:
         raise InputError(f"{len(names)} names are given for {n} columns")
     offset = float(_numbers("the offset", offset, 1)[0])
     if (lower > upper).any():
-        name = names[int(np.argmax(lower > upper))]
+        j = int(np.argmax(lower > upper))
+        name = f"column {j}" if names is None else names[j]
         raise InputError(f"the bounds of variable {name} admit no value")
     is_y = _mask("follower columns", follower_columns, n)
     is_follower_row = _mask("follower rows", follower_rows, m)
@@ -123,7 +138,9 @@ def from_arrays(
     x, y = (Variables(lower[side], upper[side], integer[side]) for side in (~is_y, is_y))
     q = q[is_y] if _yes_or_no("follower_maximises", follower_maximises) else -q[is_y]
     leader, follower = level(~is_follower_row), level(is_follower_row)
-    ordered = tuple(names[j] for j in np.argsort(is_y, kind="stable"))
+    ordered = (
+        () if names is None else distinct(np.array(names, object)[np.argsort(is_y, stable=True)])
+    )
     return Bilevel(x, y, cost[~is_y], cost[is_y], q, leader, follower, sense, offset, None, ordered)
 
 
@@ -157,7 +174,7 @@ def from_pulp(
     """A problem from a PuLP model of both levels with the leader's objective.
 
     `follower_rows` are constraint names. Results list y in the order of `follower_variables`,
-    and x in the order of `model.variables()`.
+    and x in the order of `model.variables()`. Solving it sets those variables' `varValue`.
     """
     ys = list(follower_variables)
     if not all(hasattr(variable, "cat") for variable in ys):
@@ -183,7 +200,7 @@ def from_pulp(
     matrix = matrix.tocsr()
     objective, own_objective = matrix[-2:].toarray()
     first_y = len(variables) - len(ys)
-    return from_arrays(
+    problem = from_arrays(
         matrix[:-2],
         row_lower=[-row.constant if row.sense >= 0 else -np.inf for row in rows],
         row_upper=[-row.constant if row.sense <= 0 else np.inf for row in rows],
@@ -199,6 +216,7 @@ def from_pulp(
         offset=float(model.objective.constant),
         names=[variable.name for variable in variables],
     )
+    return replace(problem, pulp_variables=tuple(variables), pulp_model=model)
 
 
 def _row_numbers(rows: list[Any], wanted: Iterable[Any]) -> list[int]:

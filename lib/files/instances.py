@@ -42,7 +42,7 @@ def read(path: str | Path, aux: str | Path | None = None) -> Bilevel:
     with blaming(path):
         if Path(path).is_dir():
             raise InputError("this folder holds no .ki, .mps or .mps.gz file")
-        text = _text(path)
+        text = read_text(path)
         name = INSTANCE_NAME.fullmatch(Path(path).name)
         if name is None:
             raise InputError("not an instance: expected a .ki, .mps or .mps.gz file")
@@ -51,7 +51,7 @@ def read(path: str | Path, aux: str | Path | None = None) -> Bilevel:
         single_level = parse_mps(text)
         aux = aux or _paired_aux(Path(path).parent, name[1])
         with blaming(aux):
-            return combine(*single_level, parse_aux(_text(aux)))
+            return combine(*single_level, parse_aux(read_text(aux)))
 
 
 @contextmanager
@@ -67,7 +67,7 @@ def blaming(path: str | Path) -> Iterator[None]:
         raise InputError(f"{path}: {error}") from error
 
 
-def _text(path: str | Path) -> str:
+def read_text(path: str | Path) -> str:
     opener = gzip.open if str(path).lower().endswith(".gz") else open
     with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
         text = str(file.read(MAX_CHARACTERS + 1))

@@ -2,6 +2,7 @@
 
 import math
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from ..core.errors import InputError
 from ..core.problem import Bilevel
 from .auxfile import Aux
 from .build import from_arrays
-from .mps_scan import SMALLEST, Scan, scan_mps
+from .mps_scan import LEADER_NOTE, MAXIMUM_NOTE, SMALLEST, Scan, scan_mps
 
 Arrays = dict[str, Any]  # arguments of `from_arrays`
 
@@ -60,12 +61,17 @@ def combine(arrays: Arrays, scan: Scan, aux: Aux) -> Bilevel:
                 f"with IC and IB, LC must run through {n}..{2 * n - 1} and LR through 1..{m + n}"
             )
         arrays = _expand_shorthand(arrays, aux.costs, aux.budget)
+        names = [note.split()[-1] for note in scan.notes if note.startswith(f"{LEADER_NOTE} ")]
+        if len(names) == n:
+            arrays["names"][:n] = names
     else:
         constraints = [name for name, i in scan.rows.items() if scan.kinds[i] != "N"]
         columns = _positions(aux.columns, arrays["names"], aux.by_name, "column")
         rows = _positions(aux.rows, constraints, aux.by_name, "row")
     own: Arrays = {"follower_objective": aux.objective, "follower_maximises": aux.maximise}
-    return from_arrays(**arrays, follower_columns=columns, follower_rows=rows, **own)
+    problem = from_arrays(**arrays, follower_columns=columns, follower_rows=rows, **own)
+    negated = MAXIMUM_NOTE in scan.notes and not scan.maximise
+    return replace(problem, sense=-1.0, offset=-problem.offset) if negated else problem
 
 
 def _positions(words: list[str], names: list[str], by_name: bool, what: str) -> list[int]:

@@ -19,6 +19,7 @@ SIDES = {"UP": "U", "UI": "U", "PL": "U", "LO": "L", "LI": "L", "MI": "L"}
 SIDES |= dict.fromkeys(("FX", "FR", "BV"), "LU")
 FIXED_LINE = re.compile(r" (..) (.{8})  (.{8})  (.{12})   (.{8})  (.{12})")
 INFINITY = re.compile(r"inf(inity)?$", re.IGNORECASE)
+MAXIMUM_NOTE, LEADER_NOTE = "* GRAPH4BILO NEGATED MAXIMUM", "* GRAPH4BILO LEADER"  # from `write`
 SMALLEST = 1e-12  # HiGHS drops a coefficient that is no larger
 
 
@@ -37,6 +38,7 @@ class Scan:
     objective: int | None = None
     maximise: bool = False
     negated: bool = False  # the file holds the negative of the objective
+    notes: list[str] = field(default_factory=list)  # the comment lines
 
     def text(self) -> str:
         # As in MibS, a negative upper bound with no lower one means that there is none.
@@ -140,6 +142,7 @@ def _scan(text: str, fixed: bool) -> Scan:
         raise InputError("truncated, or not an MPS file: it does not end with ENDATA")
     for number, line in enumerate(text.splitlines(), 1):
         if not (words := line.split()) or words[0].startswith("*"):
+            scan.notes.append(" ".join(words))
             continue
         try:
             in_body = section in BODY

@@ -1,29 +1,39 @@
-"""Results as lines of a table or of JSON."""
+"""Results as lines of a table or of JSON, and the log of a long solve."""
 
 import json
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, fields
 
 import numpy as np
 
-from ..bilevel.state import Result
+from ..bilevel.result import Progress, Result, number, percent
+from ..core.parallel import tell
 
-ROW = "{:<{width}}  {:<10} {:>14} {:>14} {:>14} {:>8} {:>6}  {}"
+ROW = "{:<{width}}  {:<10} {:>14} {:>14} {:>9}  {:<13} {:>14} {:>8} {:>6}"
+TITLES = "status", "objective", "bound", "gap", "found by", "network alone", "seconds", "solves"
+QUIET_SECONDS = 2.0
+MAX_LISTED = 50  # variables of a decision
 
 
 def table_header(width: int) -> str:
-    titles = "status", "objective", "network alone", "bound", "seconds", "solves", "surrogate"
-    return ROW.format("instance", *titles, width=width)
+    return ROW.format("instance", *TITLES, width=width)
 
 
 def table_row(name: str, result: Result | str, width: int) -> str:
     """A string in place of the result is an error's message."""
     if isinstance(result, str):
         return f"{name:<{width}}  error"
-    values = (result.objective, result.network_objective, result.bound)
-    numbers = ["-" if value is None else f"{value:.10g}" for value in values]
-    surrogate = "-" if result.surrogate is None else result.surrogate.status
-    cells = result.status, *numbers, f"{result.seconds:.3f}", result.follower_solves, surrogate
-    return ROW.format(name, *cells, width=width)
+    figures = number(result.objective), number(result.bound), percent(result.gap)
+    effort = f"{result.seconds:.3f}", result.follower_solves
+    sources = result.found_by or "-", number(result.network_objective)
+    return ROW.format(name, result.status, *figures, *sources, *effort, width=width)
+
+
+def decision_lines(result: Result) -> str:
+    lines = [f"  {line}" for line in result.decision(MAX_LISTED)]
+    return "\n".join(["", "The leader's decision, without its zeros:", *lines])
 
 
 def json_row(name: str, result: Result | str) -> str:
@@ -33,3 +43,26 @@ def json_row(name: str, result: Result | str) -> str:
     else:
         record = asdict(result)
     return json.dumps({"instance": name} | record, default=np.ndarray.tolist)
+
+
+@contextmanager
+def gain_log(name: str) -> Iterator[Callable[[Progress], None]]:
+    """A callback that holds its lines back until the solve has proved to be a long one."""
+    waiting, lock, due = list[Progress](), threading.Lock(), threading.Event()
+
+    def log(*gains: Progress) -> None:
+        with lock:
+            waiting.extend(gains)
+            while due.is_set() and waiting:
+                tell(f"{name}: {waiting.pop(0)}")
+
+    def begin() -> None:
+        due.set()
+        log()
+
+    timer = threading.Timer(QUIET_SECONDS, begin)
+    timer.start()
+    try:
+        yield log
+    finally:
+        timer.cancel()

@@ -1,5 +1,7 @@
 """Write a problem as MPS + AUX in the forms that MibS reads."""
 
+import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +10,8 @@ from scipy import sparse
 from ..bilevel.interdiction import Interdicted, follower_of
 from ..core.errors import InputError, expect
 from ..core.problem import Array, Bilevel, Sparse, Variables
+from .build import distinct
+from .mps_scan import LEADER_NOTE, MAXIMUM_NOTE
 from .store import replacing
 
 
@@ -25,19 +29,22 @@ def shorthand(problem: Bilevel) -> Interdicted | None:
 
 
 def write(problem: Bilevel, path: str | Path) -> None:
-    """Write `path` (.mps) and the .aux file beside it, with columns named x0… and y0….
+    """Write `path` (.mps) and the .aux file beside it. Spaces in names become underscores.
 
-    MibS ignores OBJSENSE, so a maximising leader is written as minimising the negative.
+    MibS ignores OBJSENSE, so a maximum is written as the minimum of its negative, and a comment
+    says so. Comments also name the leader's variables where the shorthand has no columns for them.
     """
     expect("the problem", problem, Bilevel)
     path = Path(path)
     if path.suffix.lower() != ".mps":
         raise InputError(f"{path}: the name must end in .mps")
     n, m, offset = len(problem.x), len(problem.y), problem.sense * problem.offset
-    names = [f"x{j}" for j in range(n)] + [f"y{j}" for j in range(m)]
+    names = distinct(re.sub(r"\s|^[*$]", "_", name) for name in problem.x_names + problem.y_names)
+    notes = [MAXIMUM_NOTE] * (problem.sense < 0)
     if (follower := shorthand(problem)) is not None:  # MibS uses its interdiction cuts only here
         y = Variables(problem.y.lower, follower.upper, problem.y.integer)
         mps = _mps(names[n:], y, -problem.g, -offset, follower.use, follower.capacity)
+        notes += [f"{LEADER_NOTE} {name}" for name in names[:n]]
         rows = range(1, len(follower.capacity) + m + 1)
         tail = [f"IC {_number(cost)}" for cost in problem.budget.cost]
         tail.append(f"IB {_number(problem.budget.limit)}")
@@ -50,7 +57,7 @@ def write(problem: Bilevel, path: str | Path) -> None:
     aux = [f"N {m}", f"M {len(rows)}", *(f"LC {n + j}" for j in range(m))]
     aux += [*(f"LR {i}" for i in rows), *(f"LO {_number(-q)}" for q in problem.q), "OS 1", *tail]
     with replacing(path) as mps_file, replacing(path.with_suffix(".aux")) as aux_file:
-        mps_file.write_text("\n".join(mps) + "\n")
+        mps_file.write_text("\n".join([*notes, *mps, ""]), "utf-8")
         aux_file.write_text("\n".join(aux) + "\n")
 
 
@@ -59,7 +66,12 @@ def _number(value: float) -> str:
 
 
 def _mps(
-    names: list[str], columns: Variables, cost: Array, offset: float, matrix: Sparse, limit: Array
+    names: Sequence[str],
+    columns: Variables,
+    cost: Array,
+    offset: float,
+    matrix: Sparse,
+    limit: Array,
 ) -> list[str]:
     lines = ["NAME bilevel FREE", "ROWS", " N obj", *(f" L r{i}" for i in range(len(limit)))]
     lines.append("COLUMNS")

@@ -27,7 +27,10 @@ class Batch:
         for t in types:
             stacked = np.concatenate([graph.features[t] for graph in graphs])
             self.features[t] = np.column_stack([stacked, np.ones(len(stacked))]).astype(dtype)
-        self.adjacency = {relation: self._join(graphs, *relation) for relation in graphs[0].edges}
+        # A search moves one graph from anchor to anchor, and its edges stay the same.
+        self.adjacency = graphs[0].adjacency if (len(graphs), dtype) == (1, np.float64) else {}
+        for relation in graphs[0].edges.keys() - self.adjacency.keys():
+            self.adjacency[relation] = self._join(graphs, *relation)
         self.x = np.concatenate(
             [
                 ((x - graph.origin) / graph.span).T

@@ -1,6 +1,6 @@
 """The graph of a problem: follower variables y, leader variables x and follower rows c."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy import sparse
@@ -18,6 +18,10 @@ MAX_SHORTCUTS = 2_000_000
 Edges = tuple[Array, Array, Array]  # target node, source node, weight
 
 
+class GraphTooLarge(InputError):
+    """The graph would outgrow its limit."""
+
+
 @dataclass(frozen=True)
 class Graph:
     """Column 0 of the x features is the decision's value. It is stored as 0 and added later."""
@@ -29,6 +33,7 @@ class Graph:
     size: float  # prediction = size · readout
     origin: Array  # the network sees (x − origin) / span
     span: Array
+    adjacency: dict[tuple[str, str], Sparse] = field(default_factory=dict)  # kept by `Batch`
 
 
 def learns_leader_value(problem: Bilevel, settings: Settings) -> bool:
@@ -57,7 +62,7 @@ def check_coupling(problem: Bilevel) -> None:
     rows = problem.follower
     pairs = int(np.diff(rows.on_y.indptr).astype(int) @ np.diff(rows.on_x.indptr))
     if min(pairs, len(problem.x) * len(problem.y)) > MAX_SHORTCUTS:
-        raise InputError(
+        raise GraphTooLarge(
             f"the levels are coupled too densely: over {MAX_SHORTCUTS:,} shortcut edges"
         )
 

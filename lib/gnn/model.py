@@ -69,6 +69,7 @@ class Model:
     traits: list[str]  # the structure of the instances that it was trained on
     seed: int
     history: Array = field(default_factory=lambda: np.zeros((0, 2)))  # training, validation loss
+    source: str = "unsaved"  # its path, or "shipped"
 
     def __post_init__(self) -> None:
         self.weights = np.where(np.abs(self.weights) < TINY_WEIGHT, 0, self.weights)
@@ -80,9 +81,12 @@ class Model:
         network.weights[:] = self.weights
         return network
 
+    def unmet(self, problem: Bilevel) -> list[str]:
+        """A model of the whole mix of families takes anything."""
+        return [] if self.settings.family == "mix" else sorted(traits(problem) - set(self.traits))
+
     def check_fit(self, problem: Bilevel) -> None:
-        unmet = sorted(traits(problem) - set(self.traits))
-        if unmet and self.settings.family != "mix":
+        if unmet := self.unmet(problem):
             raise UnfitModel(f"the model was not trained on problems with {', '.join(unmet)}")
 
     def predict(self, graph: Graph, decisions: Array) -> Array:
@@ -117,6 +121,7 @@ class Model:
         meta |= {"inputs": self.inputs, "traits": self.traits}
         store.check_destination(Path(path), "model")
         store.save(Path(path), "model", meta, {"history": self.history, **self.network.W})
+        self.source = str(path)
 
 
 def load_model(path: str | Path = SHIPPED) -> Model:
@@ -129,4 +134,4 @@ def load_model(path: str | Path = SHIPPED) -> Model:
         if not np.isfinite(network.weights).all():
             raise InputError("its weights hold NaN or infinity")
         fields = meta["inputs"], network.weights, meta["traits"], meta["seed"], arrays["history"]
-        return Model(settings, *fields)
+        return Model(settings, *fields, "shipped" if path == SHIPPED else str(path))

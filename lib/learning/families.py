@@ -33,10 +33,14 @@ class Family:
     share: int = 1  # of the mix
 
 
+def family_in_mix(rng: np.random.Generator) -> str:
+    names = [name for name, family in FAMILIES.items() for _ in range(family.share)]
+    return names[rng.integers(len(names))]
+
+
 def mix(n: int, rng: np.random.Generator) -> Bilevel:
     """An instance of any other family, at n per cent of one of its own sizes."""
-    names = [name for name, family in FAMILIES.items() for _ in range(family.share)]
-    family = FAMILIES[names[rng.integers(len(names))]]
+    family = FAMILIES[family_in_mix(rng)]
     return family.generate(max(round(rng.choice(family.sizes) * n / 100), 2), rng)
 
 

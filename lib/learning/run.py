@@ -34,18 +34,23 @@ class Run:
         self.earlier: Path | None = None  # where the files of the run before this one go
         self.examples = Examples(data, settings, seed, executor)
         self.round = min(self.examples.newest_rounds().values())
+        self.begin()
+        values = np.concatenate([group.follower_value for group in data.groups])
+        self.key = fingerprint(data.problems.values(), values, replace(settings, epochs=0), seed)
+
+    def begin(self) -> None:
+        """From random weights or, since the user's own labels are dear, from the shipped ones."""
+        settings = self.settings
         self.network = new_network(settings, self.examples.inputs, np.float32)
-        self.network.initialise(np.random.default_rng([seed, 0]))
+        self.network.initialise(np.random.default_rng([self.seed, 0]))
         weights = self.network.weights
-        if settings.family == "files" and settings.epochs:  # the user's labels are the dear ones
+        if settings.family == "files" and settings.epochs:
             shipped = load_model().network
             if shipped.layout == self.network.layout:
                 weights[:] = shipped.weights
         self.optimiser = AdamW(np.zeros_like(weights), np.zeros_like(weights))
         self.best, self.best_loss = weights.copy(), math.inf
         self.history = np.zeros((0, 2))  # training and validation loss, by epoch
-        values = np.concatenate([group.follower_value for group in data.groups])
-        self.key = fingerprint(data.problems.values(), values, replace(settings, epochs=0), seed)
 
     @property
     def model(self) -> Model:

@@ -62,6 +62,9 @@ class Moves:
     def __len__(self) -> int:
         return len(self.taken)
 
+    def __getitem__(self, chosen: Array) -> "Moves":
+        return Moves(self.x, self.variables, self.steps, self.taken[chosen], self.change[chosen])
+
     def along(self, weights: Array) -> Array:
         """Each move's change in weights·x."""
         return np.asarray((weights[..., self.variables] * self.steps) @ self.taken.T)

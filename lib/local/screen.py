@@ -4,8 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..bilevel.interdiction import Packing, follower_of
-from ..core.problem import Array, Bilevel, Reply, with_rounding
+from ..bilevel.interdiction import MAX_FILLED, Packing, Shrinkable, follower_of
+from ..bilevel.state import State
+from ..core.errors import seconds_left
+from ..core.problem import Array, Reply, with_rounding
 from ..solvers.knapsack import profit_ratio
 from .moves import Moves
 
@@ -15,18 +17,19 @@ UNSURE_CHOICE = 8  # where guesses are no bounds, they choose among only so many
 MAX_ENTRIES = 2_000_000  # of the decisions × items × rows block in a greedy completion
 
 
-def screen_for(problem: Bilevel) -> "Screen":
-    follower = follower_of(problem)
-    if isinstance(follower, Packing) and not problem.coupled:
-        return PackingScreen(problem, follower)
-    return Screen(problem)
+def screen_for(state: State) -> "Screen":
+    follower = follower_of(state.problem)
+    if isinstance(follower, Packing) and not state.problem.coupled:
+        return PackingScreen(state, follower)
+    return CutScreen(state) if isinstance(follower, Shrinkable) else Screen(state)
 
 
 class Screen:
     """Where the objectives oppose, the leader pays at least g·ŷ wherever ŷ stays feasible."""
 
-    def __init__(self, problem: Bilevel) -> None:
-        self.problem, self.replies, self.threshold = problem, list[Array](), np.inf
+    def __init__(self, state: State) -> None:
+        self.state, self.problem = state, state.problem
+        self.replies, self.threshold = list[Array](), np.inf
 
     def add(self, reply: Reply) -> None:
         self.replies.append(reply.y)
@@ -34,18 +37,26 @@ class Screen:
     def passed(self, moves: Moves, change: Array) -> Iterator[int]:
         """The moves that may cost less than `threshold`, by least `change` as it stands."""
         problem, applied = self.problem, 0
-        own, floor = problem.f @ moves.x + moves.along(problem.f), np.full(len(moves), -np.inf)
+        own = problem.f @ moves.x + moves.along(problem.f)
+        floor, guessed = np.full(len(moves), -np.inf), np.zeros(len(moves), bool)
+        alive = np.arange(len(moves))
         while True:
             if problem.opposition and applied < len(self.replies):
-                fresh, applied = np.array(self.replies[applied:]), len(self.replies)
-                floor = np.maximum(floor, own + self.least_paid(fresh, moves))
-            alive = np.flatnonzero(floor < self.threshold)
-            if (choice := self.choose(moves, alive[np.argsort(change[alive])], own, floor)) is None:
+                paid = self.least_paid(applied, moves[alive])
+                floor[alive], applied = (
+                    np.maximum(floor[alive], own[alive] + paid),
+                    len(self.replies),
+                )
+            alive = alive[floor[alive] < self.threshold]
+            ranked = alive[np.argsort(change[alive], kind="stable")]
+            if (choice := self.choose(moves, ranked, own, floor, guessed)) is None:
                 return
             floor[choice] = np.inf
             yield choice
 
-    def least_paid(self, replies: Array, moves: Moves) -> Array:
+    def least_paid(self, first: int, moves: Moves) -> Array:
+        """Each move's bound on g·y, from the replies that came from the `first` on."""
+        replies = np.array(self.replies[first:])
         rows, paid = self.problem.follower, np.full(len(moves), -np.inf)
         push = rows.on_x[:, moves.variables].toarray() * moves.steps
         rooms = rows.limit - rows.on_x @ moves.x - replies @ rows.on_y.T + 1e-9
@@ -56,70 +67,85 @@ class Screen:
                 paid[fits] = np.maximum(paid[fits], self.problem.g @ reply)
         return paid
 
-    def choose(self, moves: Moves, ranked: Array, own: Array, floor: Array) -> int | None:
+    def choose(
+        self, moves: Moves, ranked: Array, own: Array, floor: Array, guessed: Array
+    ) -> int | None:
         return int(ranked[0]) if len(ranked) else None
 
 
-class PackingScreen(Screen):
+class CutScreen(Screen):
+    """A reply still bounds the cost where some of it is blocked."""
+
+    def least_paid(self, first: int, moves: Moves) -> Array:
+        totals, lost = (part[first:] for part in self.state.cuts.arrays())
+        return np.asarray(((totals - lost @ moves.x)[:, None] - moves.along(lost)).max(axis=0))
+
+
+class PackingScreen(CutScreen):
     """A reply less its blocked items is still feasible, and filled up it is nearly optimal."""
 
-    def __init__(self, problem: Bilevel, follower: Packing) -> None:
-        super().__init__(problem)
-        self.follower = follower
-        self.marks = np.random.default_rng(0).integers(
-            2**30, size=len(problem.y)
-        )  # to hash replies
-        self.gains = np.zeros((0, len(problem.y)))
+    def __init__(self, state: State, follower: Packing) -> None:
+        super().__init__(state)
+        self.follower, q = follower, state.problem.q
+        self.gains = np.zeros((0, len(q)))
+        self.marks = np.random.default_rng(0).integers(2**30, size=len(q))  # to hash replies
+        self.capacity = with_rounding(follower.capacity)
+        weight = (1 / np.where(self.capacity, self.capacity, 1)) @ follower.use
+        self.order = np.argsort(-profit_ratio(q, weight))
+        self.order = self.order[q[self.order] > 0]
+        small = SHORTLIST * len(q) * len(self.capacity) <= MAX_ENTRIES
+        self.use = follower.use.toarray() if small else None
 
     def add(self, reply: Reply) -> None:
         super().add(reply)
         self.gains = np.vstack([self.gains, reply.y * (self.problem.q > 0)])
 
-    def least_paid(self, replies: Array, moves: Moves) -> Array:
-        totals, lost = map(
-            np.array, zip(*map(self.follower.cut, replies * self.problem.g), strict=True)
-        )
-        return np.asarray(((totals - lost @ moves.x)[:, None] - moves.along(lost)).max(axis=0))
-
-    def choose(self, moves: Moves, ranked: Array, own: Array, floor: Array) -> int | None:
+    def choose(
+        self, moves: Moves, ranked: Array, own: Array, floor: Array, guessed: Array
+    ) -> int | None:
         """From the first shortlist that has one, the move whose guessed reply costs least."""
         for first in range(0, min(len(ranked), SHORTLIST * MAX_SHORTLISTS), SHORTLIST):
+            seconds_left(self.state.deadline)
             some = ranked[first : first + SHORTLIST]
-            guesses = self.guessed_replies(moves.decisions(some))
-            cost = own[some] + guesses @ self.problem.g
-            opposed = bool(self.problem.opposition)
-            # Else a guess is no bound, but one that is a known reply is nearly always right.
-            sure = opposed | np.isin(guesses @ self.marks, self.gains @ self.marks)
-            floor[some[sure]] = cost[sure]
-            left = np.flatnonzero(floor[some] < self.threshold)[
-                : None if opposed else UNSURE_CHOICE
-            ]
+            if not self.problem.opposition:
+                # A guess is no bound here, but one that is a known reply is nearly always right.
+                guesses = self.guessed_replies(moves.decisions(some))
+                cost = own[some] + guesses @ self.problem.g
+                known = np.isin(guesses @ self.marks, self.gains @ self.marks)
+                floor[some[known]] = cost[known]
+                left = np.flatnonzero(floor[some] < self.threshold)[:UNSURE_CHOICE]
+            else:
+                if 2 * len(fresh := some[~guessed[some]]) > len(some):
+                    paid = self.guessed_replies(moves.decisions(fresh)) @ self.problem.g
+                    floor[fresh], guessed[fresh] = np.maximum(floor[fresh], own[fresh] + paid), True
+                cost = np.where(guessed[some], floor[some], np.inf)
+                left = np.flatnonzero(floor[some] < self.threshold)
             if len(left):
                 return int(some[left[cost[left].argmin()]])
         return None
 
     def guessed_replies(self, decisions: Array) -> Array:
         """A good reply to each decision: the best known one or the greedy one, then filled up."""
-        follower, q = self.follower, self.problem.q
-        available = follower.unblocked(decisions) * (q > 0)
-        known = self.gains[np.argmax((available * q) @ self.gains.T, axis=1)] * available
-        if len(decisions) * len(q) * len(follower.capacity) > MAX_ENTRIES:
-            return np.asarray(known)
-        use, capacity = follower.use.toarray(), with_rounding(follower.capacity)
-        units = np.floor(follower.reach) * available
-        order = np.argsort(-profit_ratio(q, (1 / np.where(capacity, capacity, 1)) @ use))
-        greedy = units[:, order]
-        for weight, limit in zip(use[:, order], capacity, strict=True):
+        available, q = self.follower.unblocked(decisions), self.problem.q
+        guesses = self.gains[np.argmax((available * q) @ self.gains.T, axis=1)] * available
+        if self.use is None:
+            return np.asarray(guesses)
+        items = self.order[available.any(axis=0)[self.order]]
+        units, q = np.floor(self.follower.reach[items]) * available[:, items], q[items]
+        rows, greedy = list(zip(self.use[:, items], self.capacity, strict=True)), units.copy()
+        for weight, limit in rows:
             greedy *= np.cumsum(greedy * weight, axis=1) <= limit
-        Y = np.concatenate([known, greedy[:, np.argsort(order)]])
-        units, active = np.concatenate([units, units]), np.arange(len(Y))
-        for _ in range(len(q)):
-            fits = Y[active] + 1 <= units[active]
-            for weight, limit in zip(use, capacity, strict=True):
-                fits &= weight <= (limit - Y[active] @ weight)[:, None]
-            active, fits = active[fits.any(axis=1)], fits[fits.any(axis=1)]
-            if len(active) == 0:
+        Y, units = np.concatenate([guesses[:, items], greedy]), np.concatenate([units, units])
+        active = np.arange(len(Y))
+        for _ in range(MAX_FILLED):
+            packed = Y[active]
+            fits: Array = packed + 1 <= units[active]
+            for weight, limit in rows:
+                fits &= weight <= (limit - packed @ weight)[:, None]
+            if not len(some := np.flatnonzero(fits.any(axis=1))):
                 break
+            active, fits = active[some], fits[some]
             Y[active, np.argmax(fits * q, axis=1)] += 1
         first, second = np.split(Y, 2)
-        return np.where((first @ q >= second @ q)[:, None], first, second)
+        guesses[:, items] = np.where((first @ q >= second @ q)[:, None], first, second)
+        return np.asarray(guesses)

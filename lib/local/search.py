@@ -15,6 +15,7 @@ from .moves import Moves, Scorer, ranked_moves, strides_for
 from .screen import screen_for
 
 DOUBT = 0.12  # of a typical move's change in cost
+LEAST_SOLVES, SEARCH_SECONDS = 31, 2.0  # where the user sets no limit
 PATIENCE = 500  # solves without a gain
 
 
@@ -28,7 +29,7 @@ class LocalSearch:
         self.state, self.problem, self.score = state, state.problem, score
         self.frontier: list[tuple[float, int, Reply, Iterator[Array]]] = []
         self.met, self.last_gain, self.changes = 0, 0, [0.0]
-        self.screen = screen_for(self.problem)
+        self.screen = screen_for(state)
         # On a zero-sum knapsack, a decision that no move improves is nearly always optimal.
         self.hasty = follower_of(self.problem).quick and self.problem.opposition
 
@@ -36,7 +37,7 @@ class LocalSearch:
         """At most so many solves, none begun after `until`. False once the moves have run out."""
         state, last = self.state, len(self.state.replies) + solves
         while len(state.replies) < last and time.perf_counter() < until:
-            if state.closed or not self.step() or self.met - self.last_gain > PATIENCE:
+            if state.done or not self.step() or self.met - self.last_gain > PATIENCE:
                 return False
         return True
 
@@ -57,7 +58,8 @@ class LocalSearch:
             reply = state.repair(x)
             if reply is not None and start.cost != reply.cost < np.inf:
                 self.changes.append(abs(reply.cost - start.cost))
-            key += DOUBT * float(np.median(self.changes[-50:])) + 1e-9 * abs(key)
+            if not self.hasty:
+                key += DOUBT * float(np.median(self.changes[-50:])) + 1e-9 * abs(key)
             heapq.heappush(self.frontier, (key, rank, start, candidates))
             return True
         return False

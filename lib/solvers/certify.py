@@ -5,7 +5,7 @@ exact arithmetic; a larger one is tamed, solved twice, and split where a solutio
 """
 
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 from scipy import optimize
@@ -34,6 +34,17 @@ OPTIONS = {
     "mip_heuristic_run_feasibility_jump": False,
     "mip_pool_soft_limit": 10,
 }
+# On masters, branching on pseudocosts and keeping few cuts saves about a third.
+LEAN = {"mip_pscost_minreliable": 0, "mip_pool_soft_limit": 1}
+LEAN |= {"mip_lp_age_limit": 1, "mip_pool_age_limit": 1}
+
+
+@dataclass(frozen=True)
+class Leeway:
+    """A master's search may skip all that costs more than `cutoff`, and leave `slack` open."""
+
+    cutoff: float = np.inf
+    slack: float = 0.0
 
 
 def solve_milp(model: Milp, deadline: float, gap: float = 0.0) -> Outcome:
@@ -48,7 +59,7 @@ def solve_milp(model: Milp, deadline: float, gap: float = 0.0) -> Outcome:
     return outcome
 
 
-def bound_milp(model: Milp, deadline: float, confirm: bool = False) -> Outcome:
+def bound_milp(model: Milp, deadline: float, leeway: Leeway, confirm: bool = False) -> Outcome:
     """A proved bound, and the rounded point behind it, which is not checked.
 
     `confirm` asks for a second opinion even where the numbers are ordinary.
@@ -56,10 +67,24 @@ def bound_milp(model: Milp, deadline: float, confirm: bool = False) -> Outcome:
     effort = exact_effort(model)
     if exact := solve_rational(model, effort, deadline):
         return exact
-    runs = _opinions(model, effort > TINY, confirm, deadline, 0.0)
+    runs = _opinions(model, effort > TINY, confirm, deadline, 0.0, leeway)
     runs.sort(key=lambda run: run.bound)
     points = (model.snap(run.values) for run in runs if run.values is not None)
     return replace(runs[0], values=next(points, None))
+
+
+def guess_milp(model: Milp, deadline: float, cutoff: float = np.inf, gap: float = 1e-4) -> Outcome:
+    """One run that proves nothing, for a heuristic."""
+    options = OPTIONS | {"mip_rel_gap": gap, "mip_feasibility_tolerance": 1e-7}
+    (rest, free), values = model.without_fixed(), model.lower.copy()
+    if not free.any():
+        return solve_milp(model, deadline)
+    leeway = Leeway(cutoff - float(model.cost[~free] @ values[~free]))
+    outcome = _run(rest, 0.0, options, deadline, leeway) or Outcome("stopped")
+    if outcome.values is None:
+        return Outcome(outcome.status)
+    values[free] = outcome.values
+    return Outcome(outcome.status, model.snap(values))
 
 
 def exact_effort(model: Milp) -> int:
@@ -106,14 +131,19 @@ def _search(model: Milp, delicate: bool, deadline: float, gap: float) -> Outcome
 
 
 def _opinions(
-    model: Milp, delicate: bool, confirm: bool, deadline: float, gap: float
+    model: Milp,
+    delicate: bool,
+    confirm: bool,
+    deadline: float,
+    gap: float,
+    leeway: Leeway | None = None,
 ) -> list[Outcome]:
     """One run where that is proof, else two."""
     relaxation = tamed(model) if delicate else (model, 0.0)
     if relaxation is None:
         return [Outcome("infeasible", None, np.inf)]
     model, constant = relaxation
-    first = _run(model, constant, OPTIONS | {"mip_rel_gap": gap}, deadline)
+    first = _run(model, constant, OPTIONS | {"mip_rel_gap": gap}, deadline, leeway)
     confirm |= delicate and model.spread > DELICATE
     if first and first.status == "stopped":  # no time is left to confirm its bound
         return [replace(first, bound=-np.inf) if confirm else first]
@@ -128,7 +158,7 @@ def _opinions(
         margin = row_max(row_index(matrix), share * matrix.data, len(model.low))
         model.low, model.high = model.low - margin, model.high + margin
     options |= {"presolve": False, "mip_rel_gap": gap}
-    second = _run(model, constant, OPTIONS | options, deadline)
+    second = _run(model, constant, OPTIONS | options, deadline, leeway)
     if first and second and first.values is not None and second.values is not None:
         # Its wider tolerances gain it a little, which refutes nothing.
         slack = 1e-5 * float(np.abs(model.cost) @ np.abs(second.values))
@@ -140,10 +170,19 @@ def _opinions(
 
 
 def _run(
-    model: Milp, constant: float, options: dict[str, float], deadline: float
+    model: Milp,
+    constant: float,
+    options: dict[str, float],
+    deadline: float,
+    leeway: Leeway | None,
 ) -> Outcome | None:
     """None if HiGHS fails, or cannot tell unbounded from infeasible."""
     scale, (matrix, low, high) = model.cost_scale, model.scaled_rows()
+    cutoff, slack = astuple(leeway or Leeway())
+    if leeway:
+        options = options | LEAN | {"objective_bound": (cutoff - constant) * scale}
+    if slack:
+        options = options | {"mip_abs_gap": slack * scale}
     if not model.integer.any():  # SciPy is slow to check options, so pass only those for an LP
         options = {"primal_feasibility_tolerance": 1e-9, "presolve": options.get("presolve", True)}
     result = run_highs(
@@ -156,12 +195,14 @@ def _run(
         constraints=optimize.LinearConstraint(matrix, low, high),
         options=options,
     )
-    if result.status == 0:
-        return Outcome("optimal", result.x, result.fun / scale + constant)
-    if result.status == 1:
-        bound = result.get("mip_dual_bound")
-        return Outcome("stopped", result.x, -np.inf if bound is None else bound / scale + constant)
-    return {2: Outcome("infeasible", None, np.inf), 3: Outcome("unbounded")}.get(result.status)
+    if result.status not in (0, 1):
+        verdicts = {2: Outcome("infeasible", None, cutoff), 3: Outcome("unbounded")}
+        return verdicts.get(result.status)
+    bound = result.get("mip_dual_bound")
+    if result.status == 0 and not (slack and model.integer.any()):
+        bound = result.fun
+    bound = -np.inf if bound is None else min(bound / scale + constant, cutoff)
+    return Outcome("stopped" if result.status else "optimal", result.x, bound)
 
 
 def _checked(model: Milp, point: Array, deadline: float) -> Array | None:

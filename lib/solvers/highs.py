@@ -5,12 +5,17 @@ in this process; the rest goes to a helper process, which can be killed.
 """
 
 import atexit
+import ctypes
 import os
 import pickle
 import subprocess
 import sys
+import threading
 import time
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -45,6 +50,7 @@ finally:
     os._exit(1)
 """
 _idle: list[subprocess.Popen[bytes]] = []
+_lock, _streams_before = threading.Lock(), list[int | None]()
 
 
 def run_highs(name: str, matrix: Sparse, deadline: float, **arguments: Any) -> Any:
@@ -58,7 +64,8 @@ def run_highs(name: str, matrix: Sparse, deadline: float, **arguments: Any) -> A
     if matrix.nnz <= SMALL and long_rows <= 1 and not _idle:
         # SciPy warns of the options that it passes on. `catch_warnings` is not thread-safe.
         warnings.filterwarnings("ignore", "Unrecognized options detected: .* passed to HiGHS")
-        result = getattr(optimize, name)(**arguments | {"options": dict(options)})
+        with _quiet():
+            result = getattr(optimize, name)(**arguments | {"options": dict(options)})
     if result.status != 1 or time.perf_counter() >= deadline:
         return result
     helper = _take_helper()
@@ -75,6 +82,32 @@ def run_highs(name: str, matrix: Sparse, deadline: float, **arguments: Any) -> A
     if not killed.is_set():
         _idle.append(helper)
     return result
+
+
+@cache
+def _streams() -> tuple[ctypes.c_void_p, int]:
+    """The C library's `stdout` variable, and a stream that leads nowhere."""
+    libc = ctypes.CDLL(None)
+    libc.fopen.restype = ctypes.c_void_p
+    name = "__stdoutp" if sys.platform == "darwin" else "stdout"
+    return ctypes.c_void_p.in_dll(libc, name), libc.fopen(os.devnull.encode(), b"w")
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """HiGHS prints stray lines from C. Python does not print through that stream, so loses none."""
+    if os.name != "posix":
+        yield
+        return
+    stdout, nowhere = _streams()
+    with _lock:
+        _streams_before.append(stdout.value)
+        stdout.value = nowhere
+    try:
+        yield
+    finally:
+        with _lock:
+            stdout.value = _streams_before.pop()
 
 
 def _take_helper() -> subprocess.Popen[bytes]:

@@ -65,6 +65,9 @@ class Milp:
     def add_binaries(self, count: int) -> Array:
         return self.add_columns(np.zeros(count), 1.0, True)
 
+    def box(self, columns: Array) -> Variables:
+        return Variables(self.lower[columns], self.upper[columns], self.integer[columns])
+
     def snap(self, values: Array) -> Array:
         return Variables(self.lower, self.upper, self.integer).snap(values)
 

@@ -1,12 +1,17 @@
 """The 0-1 knapsack with several rows, by listing the few sets that the LP bound leaves open."""
 
+from contextlib import suppress
+
 import numpy as np
 from scipy import sparse
 
-from ..core.errors import seconds_left
-from ..core.problem import ROUNDING, Array, with_rounding
+from ..core.errors import SolverError, seconds_left
+from ..core.problem import ROUNDING, Array, Sparse, with_rounding
+from .cbc import QUICK, solve_pulp
+from .certify import DELICATE
 from .highs import run_highs
 from .knapsack import TooManyStates
+from .milp import Milp
 
 MAX_ENTRIES = 20_000_000  # rows × states
 MAX_FLIPPED = 62  # items; a state names its flips in one integer
@@ -68,3 +73,20 @@ def solve_packing(profit: Array, use: Array, capacity: Array, deadline: float) -
     packed[order] ^= np.array([best_flips >> depth & 1 for depth in range(len(order))], bool)
     solution[items[packed]] = 1.0
     return solution
+
+
+def branch_on_packing(profit: Array, use: Sparse, capacity: Array, deadline: float) -> Array:
+    """By CBC's bare branch and bound, which on a few dense rows is many times faster than HiGHS.
+
+    One run is a proof only on whole, moderate numbers; others are left to `certify`.
+    """
+    model = Milp()
+    model.add_rows([(use, model.add_columns(0.0, profit > 0, True, -profit))], high=capacity)
+    if model.spread > DELICATE or (np.concatenate([profit, use.data, capacity]) % 1).any():
+        raise TooManyStates
+    with suppress(SolverError):
+        outcome = solve_pulp(model, deadline, {}, QUICK)
+        if outcome.status == "optimal" and outcome.values is not None:
+            return model.snap(outcome.values)
+    seconds_left(deadline)
+    raise TooManyStates

@@ -1,0 +1,53 @@
+"""A decision that the user brings, and the exact reply to it."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..core.errors import InputError
+from ..core.problem import Array, Bilevel, Reply, Variables
+from .bounds import with_derived_bounds
+from .interdiction import follower_of
+from .result import Result
+
+Decision: TypeAlias = Mapping[str, float] | Result | ArrayLike
+NOISE = 1e-6  # that another solver leaves on a whole number or a bound
+
+
+def decision_from(problem: Bilevel, given: Decision) -> Array:
+    """From values in the order of x, or by name; then a leader variable that is left out is 0."""
+    given, names = given.values if isinstance(given, Result) else given, problem.x_names
+    if isinstance(given, Mapping):
+        if unknown := given.keys() - {*names, *problem.y_names}:
+            raise InputError(f"the problem has no variable named {min(unknown, key=str)!r}")
+        given = [given.get(name, 0.0) for name in names]
+    try:
+        x = np.asarray(given, float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"a decision must hold numbers: {error}") from error
+    if x.shape != (len(names),):
+        raise InputError(f"the leader has {len(names)} variables, but the shape is {x.shape}")
+    box = problem.x
+    if (wrong := ~np.isclose(x, box.snap(x), rtol=0, atol=NOISE) | np.isinf(x)).any():
+        j = int(np.argmax(wrong))
+        kind = "a whole number" if box.integer[j] else "a number"
+        raise InputError(
+            f"{names[j]} is {x[j]:g}, but must be {kind} from {box.lower[j]:g} to {box.upper[j]:g}"
+        )
+    return box.snap(x)
+
+
+def reply_to(problem: Bilevel, given: Decision, deadline: float) -> Reply:
+    """With all of x held, also the variables that the follower does not see."""
+    x, rows = decision_from(problem, given), problem.leader
+    if not problem.meets(rows[~rows.has_y], x, 0 * problem.q):
+        raise InputError("the decision breaks one of the leader's rows")
+    held = with_derived_bounds(replace(problem, x=Variables(x, x, problem.x.integer)), deadline)
+    if (reply := follower_of(held).reply(x, deadline)) is None:
+        raise InputError("the follower has no optimal reply to the decision")
+    if reply.cost == np.inf:
+        raise InputError("every optimal reply to the decision breaks one of the leader's rows")
+    return reply

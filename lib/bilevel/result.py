@@ -1,0 +1,99 @@
+"""What a solve tells its user."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from ..core.problem import Array
+
+INTERRUPTED = "interrupted"
+
+
+@dataclass(frozen=True)
+class SurrogateReport:
+    """What the embedded network did. `binaries` counts its ReLU binaries, not x and y."""
+
+    status: str  # of the surrogate: optimal, core_optimal, time_limit or unverified
+    predicted: float
+    error: float | None
+    binaries: int
+    rows: int
+    variables: int
+
+
+@dataclass(frozen=True)
+class Progress:
+    """A better solution or bound, and the step that gave it."""
+
+    seconds: float
+    objective: float | None
+    bound: float | None
+    gap: float | None
+    step: str
+
+    def __str__(self) -> str:
+        figures = f"objective {number(self.objective)}  bound {number(self.bound)}"
+        return f"{self.seconds:7.2f} s  {figures}  gap {percent(self.gap)}  {self.step}"
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    status: str  # optimal, feasible, infeasible, unbounded or unknown
+    objective: float | None
+    bound: float | None
+    gap: float | None
+    x: Array | None
+    y: Array | None
+    x_names: tuple[str, ...]
+    y_names: tuple[str, ...]
+    residual: float | None
+    seconds: float
+    follower_solves: int
+    found_by: str | None
+    network_objective: float | None  # of the network's own decision, repaired but not refined
+    model: str | None
+    surrogate: SurrogateReport | None
+    timings: dict[str, float]
+    message: str | None  # why a step, or the whole solve, stopped early
+
+    @cached_property
+    def values(self) -> dict[str, float]:
+        """Every variable's value by name; empty where there is no solution."""
+        if self.x is None or self.y is None:
+            return {}
+        return dict(
+            zip(self.x_names + self.y_names, self.x.tolist() + self.y.tolist(), strict=True)
+        )
+
+    def __getitem__(self, name: str) -> float:
+        if self.x is None:
+            raise KeyError(f"{name!r} has no value, because the status is {self.status}")
+        return self.values[name]
+
+    def decision(self, most: int) -> list[str]:
+        """The leader's variables that are not 0, and a count of those past the `most`."""
+        found = [f"{name} = {number(self[name])}" for name in self.x_names if self[name]]
+        rest = [f"and {len(found) - most:,} more"] * (len(found) > most)
+        return found[:most] + rest or ["all 0"]
+
+    def __repr__(self) -> str:
+        lines = [f"{self.status} after {self.seconds:.2f} s"]
+        if self.x is not None:
+            lines[0] += f": objective {number(self.objective)}, found by {self.found_by}"
+            proof = f"bound {number(self.bound)}, gap {percent(self.gap)}"
+            lines += ["no bound" if self.bound is None else proof]
+            lines += [f"leader: {', '.join(self.decision(12))}"]
+        return "\n".join([*lines, *filter(None, [self.message])])
+
+
+def gap(objective: float, optimum: float) -> float:
+    """To a reference value, for a minimising leader."""
+    return (objective - optimum) / max(abs(optimum), 1.0)
+
+
+def number(value: float | None) -> str:
+    return "-" if value is None else f"{value:.10g}"
+
+
+def percent(share: float | None) -> str:
+    """In significant digits, so that only a closed gap reads as 0."""
+    return "-" if share is None else f"{100 * share:.{3 if share < 9 else 6}g}%"

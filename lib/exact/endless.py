@@ -1,0 +1,111 @@
+"""Variables without bounds. No big-M is valid for them, so branch on the obstacles instead."""
+
+import heapq
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import count
+
+import numpy as np
+from scipy import sparse
+
+from ..bilevel.bounds import completed
+from ..bilevel.follower import high_point, is_feasible
+from ..bilevel.interdiction import follower_of
+from ..bilevel.state import State
+from ..core.errors import Unbounded, seconds_left
+from ..core.problem import Array, Rows, Variables, largest
+from ..solvers.certify import solve_milp
+from ..solvers.milp import Milp
+from .cutting import cutoff_for
+from .directions import Directions, is_optimal, undominated
+
+FARTHEST = 1e6  # beyond the numbers in the rows: where a point of an unbounded part is sought
+
+
+def useful_box(state: State) -> Variables:
+    """Bounds on x and y that hold for each solution that is no worse than the best known."""
+    problem, n = state.problem, len(state.problem.x)
+    box = replace(problem, y=undominated(problem)).variables
+    if box.finite:
+        return box
+    terms = np.array([np.append(problem.f, problem.g), np.append(0 * problem.f, -problem.q)])
+    limit = np.array([cutoff_for(state), -follower_of(problem).least_value(state.last_moment)])
+    known = Rows(sparse.csr_array(terms[:, :n]), sparse.csr_array(terms[:, n:]), limit)[
+        limit < np.inf
+    ]
+    return completed(box, [problem.leader, problem.follower, known], state.last_moment)
+
+
+def bound_by_branching(state: State) -> Iterator[bool]:
+    """Best first. A part's point is a solution, or has an improving direction to split on."""
+    if follower_of(state.problem).is_unbounded(state.last_moment):
+        state.prove(np.inf)
+        return
+    tree, order, unsettled = Branching(state), count(), np.inf
+    near = largest(tree.root.high)
+    parts = [(-np.inf, next(order), tree.root, near)]
+    while parts and not state.closes(parts[0][0]):
+        state.prove(min(parts[0][0], unsettled))
+        yield True
+        seconds_left(state.last_moment)
+        bound, _, part, radius = heapq.heappop(parts)
+        outcome = solve_milp(part, state.last_moment)
+        bound = max(bound, outcome.bound)
+        if bound == np.inf or state.closes(bound):
+            continue
+        endless = outcome.status == "unbounded"
+        point = _point_within(part, radius, state.last_moment) if endless else outcome.values
+        pieces = None if point is None else tree.split(part, point, endless)
+        if pieces is None and endless and radius < FARTHEST * near:
+            pieces, radius = [part], 10 * radius
+        for piece in pieces or ():
+            heapq.heappush(parts, (bound, next(order), piece, radius))
+        unsettled = min(unsettled, bound) if pieces is None else unsettled
+    state.prove(min([unsettled, *(part[0] for part in parts[:1])]))
+
+
+class Branching:
+    def __init__(self, state: State) -> None:
+        self.state, self.problem, self.directions = state, state.problem, Directions(state.problem)
+        self.root, self.x, self.y = high_point(replace(self.problem, y=undominated(self.problem)))
+        self.root.cost = np.append(self.problem.f, self.problem.g)
+
+    def within(self, part: Milp, rows: Array, low: Array) -> Milp:
+        part = part.copy()
+        part.add_rows([(self.directions.rows.matrix[rows], np.append(self.x, self.y))], low=low)
+        return part
+
+    def split(self, part: Milp, point: Array, endless: bool) -> list[Milp] | None:
+        """Pieces that hold all of the part's solutions but not its point, if such are found."""
+        state, directions, x, y = self.state, self.directions, point[self.x], point[self.y]
+        if (reply := state.repair(x)) is None:
+            return None
+        if is_optimal(self.problem, y, reply):
+            state.offer(follower_of(self.problem).break_ties(reply, state.last_moment))
+            if endless and self.stays_optimal_without_end(part, x, y):
+                raise Unbounded
+            return None
+        w = [*directions.continuous(x, y, state.last_moment), reply.y - y][0]
+        _, rows, thresholds = directions.obstacles(sparse.csr_array(w[None]))
+        if (directions.rows.matrix[rows] @ point >= thresholds - 1e-9).any():
+            return None
+        return [self.within(part, rows[[i]], thresholds[[i]]) for i in range(len(rows))]
+
+    def stays_optimal_without_end(self, part: Milp, x: Array, y: Array) -> bool:
+        """If q is a non-negative sum of the tight rows, any y that keeps them tight is optimal."""
+        rows, q, deadline = self.directions.rows, self.problem.q, self.state.last_moment
+        tight, duals = np.flatnonzero(self.directions.slack(x, y) == 0), Milp()
+        prices = duals.add_columns(0.0, np.where(np.isin(np.arange(len(rows)), tight), np.inf, 0))
+        duals.add_rows([(rows.on_y.T, prices)], q, q)
+        if (values := solve_milp(duals, deadline).values if len(rows) else prices) is None:
+            return False
+        face = self.within(part, np.flatnonzero(values), rows.limit[values != 0])
+        return solve_milp(face, deadline).status == "unbounded" and is_feasible(face, deadline)
+
+
+def _point_within(part: Milp, radius: float, deadline: float) -> Array | None:
+    part, radius = part.copy(), np.ceil(radius)
+    centre = np.clip(0.0, part.lower, part.upper)
+    part.lower = np.where(np.isinf(part.lower), centre - radius, part.lower)
+    part.upper = np.where(np.isinf(part.upper), centre + radius, part.upper)
+    return solve_milp(part, deadline).values
