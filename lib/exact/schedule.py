@@ -48,8 +48,10 @@ def confine(state: State) -> bool:
 def start_from_prices(state: State) -> None:
     problem, deadline = state.problem, state.last_moment
     harm = (problem.opposition or 0.0) * relaxation_prices(problem, deadline).harm
-    if (x := Domain(problem, problem.coupled).best(problem.f - harm, deadline)) is not None:
-        state.repair(x)
+    for with_follower in (False, True)[problem.coupled :]:  # its rows make the choice slower
+        x = Domain(problem, with_follower).best(problem.f - harm, deadline)
+        if x is None or state.repair(x) is not None:
+            return
 
 
 def steps_for(state: State, score: Scorer) -> list[Step]:

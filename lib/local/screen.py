@@ -130,7 +130,7 @@ class PackingScreen(CutScreen):
         guesses = self.gains[np.argmax((available * q) @ self.gains.T, axis=1)] * available
         if self.use is None:
             return np.asarray(guesses)
-        items = self.order[available.any(axis=0)[self.order]]
+        items = self.order[available.sum(axis=0)[self.order] > 0]
         units, q = np.floor(self.follower.reach[items]) * available[:, items], q[items]
         rows, greedy = list(zip(self.use[:, items], self.capacity, strict=True)), units.copy()
         for weight, limit in rows:

@@ -13,7 +13,7 @@ from .highs import run_highs
 from .knapsack import TooManyStates
 from .milp import Milp
 
-MAX_ENTRIES = 20_000_000  # rows × states
+MAX_ENTRIES = 5_000_000  # rows × states
 MAX_FLIPPED = 62  # items; a state names its flips in one integer
 
 
