@@ -21,7 +21,7 @@ from lib.exact.dual import dual_of
 from lib.exact.endless import useful_box
 from lib.exact.items import knapsack_items
 from lib.exact.schedule import steps_for
-from lib.exact.table import lower_bound, solve_by_table
+from lib.exact.table import lower_bound, price_bound, solve_by_table
 from lib.learning.generators import (
     assignment,
     cover,
@@ -30,6 +30,7 @@ from lib.learning.generators import (
     multiknapsack,
     shortest_path,
     steer,
+    tang_knapsack,
 )
 from lib.solvers.certify import solve_milp
 
@@ -104,6 +105,13 @@ def test_the_table_alone_solves_any_knapsack_on_a_fine_or_coarse_grid(table_byte
         list(solve_by_table(state, knapsack_items(problem)))
         assert state.closed and state.result(problem).objective == pytest.approx(optimum), seed
         assert optimum is None or lower_bound(problem) <= optimum + 1e-9
+
+
+def test_the_price_bound_is_valid_and_close_on_many_items():
+    for seed in range(2):
+        problem = tang_knapsack(100, np.random.default_rng(seed), 0.25)
+        optimum = solve(problem, method="exact").bound
+        assert 0.9 * optimum < price_bound(knapsack_items(problem), np.inf) < optimum
 
 
 def least_cost(problem):

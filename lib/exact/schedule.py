@@ -73,7 +73,8 @@ def steps_for(state: State, score: Scorer) -> list[Step]:
         yield from bound_by_cuts(state, box) if box.finite else bound_by_branching(state)
 
     box, items = useful_box(state), knapsack_items(problem, state.last_moment)
-    dual = None if items and len(items.room) <= 1 else dual_of(problem)
+    plain = items is not None and len(items.room) <= 1  # the table and the moves need no help
+    dual = None if plain else dual_of(problem)
     steps = [
         Step("bounding", bound(), True),
         Step("prices", price(), False),
@@ -81,7 +82,7 @@ def steps_for(state: State, score: Scorer) -> list[Step]:
     ]
     if dual and dual.loss:
         steps.append(Step("dual", bound_by_dual(state, dual), False))
-    if box.finite:
+    if box.finite and not plain:
         steps.append(Step("neighbourhood", search_neighbourhoods(state, box), False))
     return steps
 

@@ -4,6 +4,7 @@ A table bounds a branching on x. It counts weights and costs on a grid, rounded 
 favour, so it is a valid bound for any numbers and exact where the grid is fine enough.
 """
 
+import heapq
 import time
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -13,11 +14,13 @@ import numpy as np
 from ..bilevel.state import State
 from ..core.errors import SolverError, seconds_left
 from ..core.problem import Array, Bilevel
+from ..solvers.knapsack import fractional_knapsack, profit_ratio
 from .items import Grid, Items, grid_for, knapsack_items
 
 TABLE_BYTES = (3e7, 2e8, 1e9)
-PATIENCE = 15  # times its making, that the search on a rounded table gets before a finer one
+PATIENCE = 6  # times its making, that the search on a rounded table gets before a finer one
 BATCH = 100_000  # entries of the nodes that are branched on together
+PRICE_SPLITS = 200
 TURN = 0.05  # seconds
 
 
@@ -59,7 +62,33 @@ def lower_bound(problem: Bilevel) -> float:
     return float(table[0, -1, -1]) * (problem.opposition or 1.0)
 
 
+def price_bound(items: Items, deadline: float) -> float:
+    """For many items, where any grid is coarse: both levels as LPs, less one item for rounding.
+
+    At a price π on capacity, the follower earns π·C and the surplus that the leader cannot block.
+    That surplus falls with π, so the two ends of a range of prices bound all of it.
+    """
+    profit, cost = 1.0 * items.profit, items.use @ items.mixture
+
+    def left(price: float) -> float:
+        surplus = np.maximum(profit - price * items.weight, 0)
+        blockable = surplus * (items.blocker >= 0)
+        blocked, _ = fractional_knapsack(blockable, cost, float(items.room @ items.mixture))
+        return float(surplus @ (1 - blocked))
+
+    top = float(profit_ratio(profit, items.weight)[items.weight > 0].max(initial=0.0))
+    ranges = [(left(top), 0.0, top)]
+    for _ in range(PRICE_SPLITS):
+        seconds_left(deadline)
+        _, low, high = heapq.heappop(ranges)
+        for a, b in ((low, (low + high) / 2), ((low + high) / 2, high)):
+            heapq.heappush(ranges, (a * items.capacity + left(b), a, b))
+    return ranges[0][0] * (1 - 1e-9) - float(profit.max(initial=0.0))
+
+
 def solve_by_table(state: State, items: Items) -> Iterator[bool]:
+    if not grid_for(items, TABLE_BYTES[0]).exact:
+        state.prove((state.problem.opposition or 1.0) * price_bound(items, state.last_moment))
     for table_bytes in TABLE_BYTES:
         start, grid = time.perf_counter(), grid_for(items, table_bytes)
         table = bound_table(items, grid, len(grid.cost) + 1, state.last_moment)
