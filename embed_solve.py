@@ -215,7 +215,7 @@ def by_network(
     if steps is None or state.closed:
         return
     if refine == 0 and steps.own and not given:
-        state.best = steps.own
+        state.best, state.found_by = steps.own, "network"
     with state.step("refinement"):  # 8. local search, on the network's scores
         moves = LocalSearch(state, steps.guide.score)
         if moves.run(LEAST_SOLVES if refine is None else refine) and refine is None:

@@ -68,9 +68,10 @@ def steps_for(state: State, score: Scorer) -> list[Step]:
     def bound() -> Iterator[bool]:
         if items:
             yield from solve_by_table(state, items)
-        if dual and not dual.loss:
+        if dual and not dual.loss and not state.done:
             yield from bound_by_dual(state, dual)
-        yield from bound_by_cuts(state, box) if box.finite else bound_by_branching(state)
+        if not state.done:
+            yield from bound_by_cuts(state, box) if box.finite else bound_by_branching(state)
 
     box, items = useful_box(state), knapsack_items(problem, state.last_moment)
     plain = items is not None and len(items.room) <= 1  # the table and the moves need no help

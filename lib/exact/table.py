@@ -21,6 +21,7 @@ TABLE_BYTES = (3e7, 2e8, 1e9)
 PATIENCE = 6  # times its making, that the search on a rounded table gets before a finer one
 BATCH = 100_000  # entries of the nodes that are branched on together
 PRICE_SPLITS = 200
+FEW_ITEMS = 100  # in a reply
 TURN = 0.05  # seconds
 
 
@@ -89,8 +90,11 @@ def price_bound(items: Items, deadline: float) -> float:
 def solve_by_table(state: State, items: Items) -> Iterator[bool]:
     if not grid_for(items, TABLE_BYTES[0]).exact:
         state.prove((state.problem.opposition or 1.0) * price_bound(items, state.last_moment))
+    packed = (np.cumsum(items.weight) <= items.capacity).sum()
     for table_bytes in TABLE_BYTES:
         start, grid = time.perf_counter(), grid_for(items, table_bytes)
+        if not grid.exact and packed > max(min(grid.capacity, grid.budget) / 4, FEW_ITEMS):
+            continue  # each item loses up to a step to rounding, so this table would prune nothing
         table = bound_table(items, grid, len(grid.cost) + 1, state.last_moment)
         allowed = np.inf if grid.exact or table_bytes == TABLE_BYTES[-1] else PATIENCE
         allowed *= time.perf_counter() - start
