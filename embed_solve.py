@@ -193,7 +193,7 @@ class NetworkSolve:
 
     def conclude_empty(self) -> None:
         """With a continuous linking variable, an exclusion also removes nearby decisions."""
-        if not self.domain.exclusions or self.problem.x.integer[self.problem.linking].all():
+        if not self.domain.exclusions or self.problem.integer_linking:
             self.state.prove(np.inf)
 
 

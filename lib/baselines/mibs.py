@@ -84,7 +84,7 @@ def solve_mibs(state: State) -> None:
     problem = state.problem
     if (binary := mibs_binary()) is None:
         raise InputError("MibS was not found: put `mibs` on PATH, or name it in GRAPH4BILO_MIBS")
-    if not problem.x.integer[problem.linking].all():
+    if not problem.integer_linking:
         raise InputError("MibS needs integer leader variables in the follower's rows")
     fair, order, whole = _fairest_form(problem)
     with tempfile.TemporaryDirectory(prefix="graph4bilo-") as folder:

@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from ..core.errors import InputError, seconds_left
-from ..core.problem import Array, Bilevel, Rows, Sparse, Variables
+from ..core.problem import Bilevel, Rows, Variables, free_ways
 from ..solvers.certify import DELICATE, solve_milp
 from ..solvers.milp import Milp
 from ..solvers.presolve import implied_bounds
@@ -53,7 +53,7 @@ def completed(
         box = np.where(infinite, implied_bounds(matrix, limit, box, integer), box)
         if np.isfinite(box[infinite]).any():
             continue
-        if (free := missing & _free_ways(matrix, box)).any():
+        if (free := missing & free_ways(matrix)).any():  # these need no LP
             endless |= free
             continue
         model = Milp()
@@ -77,9 +77,3 @@ def completed(
             endless[sides, columns], together = len(columns) == 1, False
     box = np.clip(box, *given) + 0.0  # bounds cross only where the rows cannot be met
     return Variables(box[0], np.maximum(*box), integer)
-
-
-def _free_ways(matrix: Sparse, box: Array) -> Array:
-    """Down and up: whether no row stands in a variable's way, which saves an LP."""
-    columns, count = matrix.indices, box.shape[1]
-    return np.array([np.bincount(columns, s * matrix.data > 0, count) == 0 for s in (-1, 1)])

@@ -108,6 +108,10 @@ def marginal(problem: Bilevel, x: Array, scores: Array, count: int) -> Array:
     raised = x >= problem.x.upper
     regret = np.where(raised, -1.0, 1.0) * (scores + price * budget.cost) * span
     order = np.argsort(regret, kind="stable")
-    order = order[span[order] > 0]
-    turn = np.where(raised[order], np.cumsum(raised[order]), np.cumsum(~raised[order]))
-    return np.asarray(order[np.argsort(turn, kind="stable")][:count])
+    return in_turns(order[span[order] > 0], raised)[:count]
+
+
+def in_turns(order: Array, side: Array) -> Array:
+    """The same order within each `side`, with the two sides taking turns."""
+    turn = np.where(side[order], np.cumsum(side[order]), np.cumsum(~side[order]))
+    return np.asarray(order[np.argsort(turn, kind="stable")])

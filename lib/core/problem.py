@@ -32,6 +32,12 @@ def row_max(rows: Array, values: Array, count: int) -> Array:
     return most
 
 
+def free_ways(matrix: Sparse) -> Array:
+    """Down, then up: for each column of matrix·v ≤ limit, whether that move strains no row."""
+    columns, count = matrix.indices, matrix.shape[1]
+    return np.array([np.bincount(columns, s * matrix.data > 0, count) == 0 for s in (-1, 1)])
+
+
 def broken_rows(matrix: Sparse, limit: Array, values: Array, integer: Array) -> Array:
     """Which rows of matrix·values ≤ limit fail. Integers earn no tolerance beyond rounding."""
     excess = matrix @ values - limit
@@ -202,6 +208,10 @@ class Bilevel:
     def linking(self) -> Array:
         """Which leader variables occur in the follower's rows."""
         return np.bincount(self.follower.on_x.indices, minlength=len(self.x)) > 0
+
+    @property
+    def integer_linking(self) -> bool:
+        return bool(self.x.integer[self.linking].all())
 
     @cached_property
     def opposition(self) -> float | None:

@@ -54,7 +54,7 @@ def bound_by_cuts(state: State, box: Variables) -> Iterator[bool]:
                     state.offer(follower.break_ties(reply, state.last_moment))
                 state.prove(outcome.bound, precision)
                 if not (slack or late):
-                    if not problem.x.integer[problem.linking].all():
+                    if not problem.integer_linking:
                         return
                     add_exclusion(master.model, master.x, problem, x)
                     excluded.add(x[problem.linking].tobytes())

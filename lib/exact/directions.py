@@ -13,6 +13,7 @@ from ..core.problem import (
     Rows,
     Sparse,
     Variables,
+    free_ways,
     grain,
     largest,
     row_index,
@@ -32,9 +33,8 @@ def is_optimal(problem: Bilevel, y: Array, reply: Reply) -> bool:
 
 def undominated(problem: Bilevel) -> Variables:
     """y's bounds at optimal replies: a move that earns and strains no row goes all the way."""
-    y, F, q = problem.y, problem.follower.on_y, problem.q
-    strains_up, strains_down = (np.bincount(F.indices, s * F.data > 0, len(y)) > 0 for s in (1, -1))
-    top, bottom = (q > 0) & ~strains_up, (q < 0) & ~strains_down
+    y, q, (down, up) = problem.y, problem.q, free_ways(problem.follower.on_y)
+    top, bottom = (q > 0) & up, (q < 0) & down
     lower = np.where(top & (y.upper < np.inf), y.upper, y.lower)
     return Variables(lower, np.where(bottom & (y.lower > -np.inf), y.lower, y.upper), y.integer)
 

@@ -73,8 +73,9 @@ def knapsack_items(given: Bilevel, deadline: float = np.inf) -> Items | None:
     blocker[problem.x.upper[blocker] == 0] = -1
     if np.bincount(blocker[blocker >= 0]).max(initial=0) > 1:
         return None
-    budgets = (rows.on_x.toarray() >= 0).all(axis=1) & (rows.limit >= 0)
-    use, room = rows.on_x.toarray()[budgets], with_rounding(rows.limit[budgets])
+    use = rows.on_x.toarray()
+    budgets = (use >= 0).all(axis=1) & (rows.limit >= 0)
+    use, room = use[budgets], with_rounding(rows.limit[budgets])
     profit, mixture = problem.q[items], np.ones(len(room))
     if (profit == np.floor(profit)).all():  # narrow integers make the table several times faster
         profit = profit.astype(np.min_scalar_type(int(profit.sum())))

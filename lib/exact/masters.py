@@ -120,19 +120,15 @@ class ReplyMaster(Master):
         model, x, self.y = high_point(problem)
         super().__init__(state, box, model, x)
         self.directions, self.flags = Directions(problem), dict[tuple[int, float], int]()
-        self.points, self.met, self.cut = (
-            set[bytes](),
-            set[int](),
-            set[int](),
-        )  # the last two, replies
+        self.points = set[bytes]()
+        self.met, self.cut = set[int](), set[int]()  # replies, by identity
         # Value cuts alone end a search over integers, and they are safe on any numbers.
         # Where a row holds one binary x at most, they also need no binaries of their own.
         simple = (
             problem.x.binary[problem.linking].all()
             and (np.diff(problem.follower.on_x.indptr) <= 1).all()
         )
-        stepped = problem.x.integer[problem.linking].all()
-        self.directed = not stepped or (
+        self.directed = not problem.integer_linking or (
             model.spread <= DELICATE and not (simple and problem.opposition)
         )
         self.eager = simple

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import numpy as np
 
+from ..bilevel.leader import in_turns
 from ..bilevel.state import State
 from ..core.errors import OutOfTime
 from ..core.problem import Variables
@@ -54,9 +55,7 @@ def _around(state: State, box: Variables, size: int, rng: np.random.Generator) -
     x, others = state.best.x, [reply.x for reply in state.replies.values() if reply]
     n = len(x)
     order = np.argsort(rng.random(n) - 0.5 * (others[rng.integers(len(others))] != x))
-    raised = (x > state.problem.x.lower)[order]
-    turn = np.where(raised, np.cumsum(raised), np.cumsum(~raised))
-    held = order[np.argsort(turn, kind="stable")][size:]
+    held = in_turns(order, x > state.problem.x.lower)[size:]
     lower, upper = box.lower.copy(), box.upper.copy()
     lower[held] = upper[held] = x[held]
     return Variables(lower, upper, box.integer)

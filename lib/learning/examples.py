@@ -34,16 +34,17 @@ def examples_of(settings: Settings, task: tuple[Bilevel, list[Group]]) -> list[E
     (problem, groups), examples = task, []
     anchors = Anchors(problem, settings) if settings.anchored else None
     graph = anchors.at(None) if anchors else graph_of(problem, settings)
+    leader = learns_leader_value(problem, settings)
     for group in groups:
-        leader = learns_leader_value(problem, settings)
         labels = (group.leader_value if leader else group.follower_value) / graph.unit
         examples.append(Example(group, graph, labels))
+        if anchors is None:
+            continue
         for i, y in zip(group.anchors, group.y.reshape(-1, len(problem.y)), strict=True):
-            if anchors:
-                distance = np.abs((group.x - group.x[i]) / graph.span).sum(axis=1)
-                near = distance <= np.sort(distance)[:NEAREST][-1]
-                anchored = anchors.at(Reply(group.x[i], y, group.follower_value[i], np.nan))
-                examples.append(Example(group, anchored, np.where(near, labels, np.nan)))
+            distance = np.abs((group.x - group.x[i]) / graph.span).sum(axis=1)
+            near = distance <= np.sort(distance)[:NEAREST][-1]
+            anchored = anchors.at(Reply(group.x[i], y, group.follower_value[i], np.nan))
+            examples.append(Example(group, anchored, np.where(near, labels, np.nan)))
     return examples
 
 

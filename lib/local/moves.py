@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 from scipy import sparse
 
-from ..bilevel.leader import Estimate
+from ..bilevel.leader import Estimate, in_turns
 from ..bilevel.sensitivity import Strain, duals_near
 from ..core.problem import Array, Bilevel, Reply, Sparse, with_rounding
 from ..solvers.knapsack import fractional_knapsack
@@ -21,11 +21,11 @@ Scorer = Callable[[Reply, float], Estimate]  # the float is a deadline
 
 def price_scorer(problem: Bilevel) -> Scorer:
     """Hand-made: LP prices at the reply, less the gains of steps that leave that reply feasible."""
+    loosens = problem.follower.on_x.T @ np.ones(len(problem.follower))
 
     def score(reply: Reply, deadline: float) -> Estimate:
         slopes = -duals_near(problem, reply.x, deadline).leader @ problem.follower.on_x
         strain = Strain(problem, reply.x, reply.y)
-        loosens = problem.follower.on_x.T @ np.ones(len(problem.follower))
 
         def estimate(variables: Array, steps: Array, moves: Sparse) -> Array:
             change, felt = slopes[variables] * steps, loosens[variables] * steps < 0
@@ -113,7 +113,5 @@ def _best_steps(
     slopes = np.bincount(variables, change * np.sign(steps), len(x)) / np.maximum(up + down, 1e-300)
     _, price = fractional_knapsack(-slopes * span, budget.cost * span, budget.limit)
     order = np.argsort(change + price * budget.cost[variables] * steps, kind="stable")
-    rising = steps[order] > 0
-    turn = np.where(rising, np.cumsum(rising), np.cumsum(~rising))
-    best = order[np.argsort(turn, kind="stable")][: max(MOVE_SIZES.values())]
+    best = in_turns(order, steps > 0)[: max(MOVE_SIZES.values())]
     return variables[best], steps[best]
