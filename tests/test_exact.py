@@ -22,12 +22,14 @@ from lib.exact.endless import useful_box
 from lib.exact.items import knapsack_items
 from lib.exact.schedule import steps_for
 from lib.exact.table import lower_bound, price_bound, solve_by_table
+from lib.exact.tree import bound_by_tree
 from lib.learning.generators import (
     assignment,
     cover,
     indep,
     max_flow,
     multiknapsack,
+    shared_rows,
     shortest_path,
     steer,
     tang_knapsack,
@@ -70,6 +72,25 @@ def test_random_problems_agree_with_enumeration():
         assert result.objective == pytest.approx(optimum), seed
         statuses.add(result.status)
     assert len(statuses) == 2
+
+
+def test_the_tree_alone_agrees_with_enumeration_and_its_bound_never_passes_the_optimum():
+    for seed in range(150):
+        problem = tiny_bilevel(np.random.default_rng(seed))
+        state, optimum = State(problem), enumerated_optimum(problem)
+        for _ in bound_by_tree(state, useful_box(state)):
+            assert optimum is None or state.bound <= problem.sense * (optimum - problem.offset)
+        assert state.closed and state.result(problem).objective == pytest.approx(optimum), seed
+
+
+def test_the_tree_and_the_cuts_prove_the_same_optimum_of_a_mixed_follower():
+    for seed in range(12):
+        problem, costs = shared_rows(4, np.random.default_rng(seed)), []
+        for bound in (bound_by_tree, bound_by_cuts):
+            state = State(replace(problem, x=replace(problem.x, upper=problem.x.upper.clip(0, 2))))
+            next((None for _ in bound(state, useful_box(state)) if state.closed), None)
+            costs.append(state.cost if state.closed else np.nan)
+        assert costs[0] == pytest.approx(costs[1], abs=1e-6), seed
 
 
 def knapsack_variant(rng, n=7):

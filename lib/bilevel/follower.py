@@ -32,6 +32,15 @@ class Follower:
 
     def reply(self, x: Array, deadline: float = np.inf) -> Reply | None:
         """The repair: the optimal reply that suits the leader best; None if there is no optimum."""
+        problem, reply = self.problem, self.any_reply(x, deadline)
+        if problem.oracle is None:
+            unsettled = problem.coupled or (not problem.opposition and self.profit is problem.q)
+        else:  # it breaks ties itself, but cannot set the leader's variables that it does not see
+            unsettled = problem.coupled and not problem.linking.all()
+        return self.break_ties(reply, deadline, proved=False) if reply and unsettled else reply
+
+    def any_reply(self, x: Array, deadline: float) -> Reply | None:
+        """An optimal reply, checked against the follower's rows."""
         problem = self.problem
         y = self.optimum(x, deadline) if problem.oracle is None else problem.oracle(problem, x)
         if y is None:
@@ -45,12 +54,7 @@ class Follower:
                     "the oracle's reply breaks the follower's rows, bounds or integrality"
                 )
             raise SolverError("the follower's reply failed the check of its rows")
-        reply = self._costed(x, y, float(problem.q @ y))
-        if problem.oracle is None:
-            unsettled = problem.coupled or (not problem.opposition and self.profit is problem.q)
-        else:  # it breaks ties itself, but cannot set the leader's variables that it does not see
-            unsettled = problem.coupled and not problem.linking.all()
-        return self.break_ties(reply, deadline, proved=False) if unsettled else reply
+        return self._costed(x, y, float(problem.q @ y))
 
     @cached_property
     def profit(self) -> Array:

@@ -17,8 +17,10 @@ from .endless import bound_by_branching, useful_box
 from .items import knapsack_items
 from .neighbourhoods import search_neighbourhoods
 from .table import solve_by_table
+from .tree import bound_by_tree
 
 TURN = 0.1  # seconds of local search at a time
+BEHIND = 6.0  # how much dearer time is for a bound that another one leads
 BOUND_SECONDS = 1.0  # that the bound gets at least, once the moves have run out
 
 
@@ -83,6 +85,8 @@ def steps_for(state: State, score: Scorer) -> list[Step]:
     ]
     if dual and dual.loss:
         steps.append(Step("dual", bound_by_dual(state, dual), False))
+    if box.finite and problem.integer_linking and not problem.opposition:
+        steps.append(Step("branching", bound_by_tree(state, box), True))
     if box.finite and not plain:
         steps.append(Step("neighbourhood", search_neighbourhoods(state, box), False))
     return steps
@@ -93,22 +97,25 @@ def take_turns(state: State, score: Scorer, patient: bool) -> None:
 
     Unless `patient`, the end comes a second after the moves run out, or as long again.
     """
-    steps: list[Step] = []
+    steps, ahead = list[Step](), ""  # the step whose bound is the best
     with state.step("presolve"):
         state.prove(state.problem.least_cost)
         steps = [] if state.done else steps_for(state, score)
     while steps and not state.done and (start := time.perf_counter()) < state.last_moment:
         if not patient and state.best is not None:
             state.end = min(state.end, state.start + 2 * max(start - state.start, SEARCH_SECONDS))
-        step, cost, going = min(steps, key=lambda step: step.debt), state.cost, None
+        step, going = min(steps, key=lambda step: step.debt), None
+        cost, bound = state.cost, state.bound
         with state.step(step.name):
             going = next(step.turns, None)
         if going is None:
             steps.remove(step)
         if not any(step.name != "refinement" for step in steps) and not going:
             return
-        now = time.perf_counter()
+        now, ahead = time.perf_counter(), step.name if state.bound > bound else ahead
         price = 0.3 if state.cost < cost else _price(state, step, bool(going), now)
+        if step.proves and any(other.proves for other in steps if ahead == other.name != step.name):
+            price *= BEHIND
         step.debt += (now - start + 0.01) * price
         run_out = (step.name == "refinement" and not going) or now > state.start + SEARCH_SECONDS
         if not patient and run_out and state.best is not None:

@@ -1,0 +1,133 @@
+"""Branch on the leader's integers, with an LP at each node and the exact reply at each leaf.
+
+It wins where few decisions pass the LP, but the follower's optimality makes a master slow.
+"""
+
+import heapq
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import count
+
+import numpy as np
+from scipy import sparse
+
+from ..bilevel.cuts import allowance
+from ..bilevel.interdiction import follower_of
+from ..bilevel.state import State
+from ..core.errors import seconds_left
+from ..core.problem import Array, Variables, largest, row_index, row_max
+from ..solvers.highs import run_highs
+from ..solvers.presolve import implied_bounds
+
+MAX_OPEN = 500  # nodes; past that, a tree searched in Python does not end
+NOISE = 1e-11  # of a sum's terms: far more than rounding can add to it
+PENALTY = 1e4  # for breaking the rows, relative to the largest cost
+
+
+@dataclass(frozen=True)
+class Node:
+    box: Array  # lower and upper, on x and y
+    least_sum: float  # of the linking variables
+
+
+def bound_by_tree(state: State, box: Variables) -> Iterator[bool]:
+    """Best first. `box` is finite, and the linking variables are integers."""
+    tree, order = Tree(state, box), count()
+    nodes = [(-np.inf, next(order), Node(np.array([box.lower, box.upper]), -np.inf))]
+    while nodes and not state.closes(nodes[0][0]):
+        state.prove(nodes[0][0])
+        if len(nodes) > MAX_OPEN:
+            return
+        yield True
+        inherited, _, node = heapq.heappop(nodes)
+        if (relaxed := tree.relax(node, -np.inf)) is not None:
+            bound, node, point = relaxed
+            for child in tree.split(node, point):
+                heapq.heappush(nodes, (max(bound, inherited), next(order), child))
+    state.prove(np.inf)
+
+
+class Tree:
+    def __init__(self, state: State, box: Variables) -> None:
+        """The rows of both levels, then Σ linking x ≥ `least_sum`, then q·y ≥ a value."""
+        problem, self.state, self.integer = state.problem, state, box.integer
+        self.cost, self.linking = np.append(problem.f, problem.g), np.flatnonzero(problem.linking)
+        own = [np.append(problem.linking, 0 * problem.q), np.append(0 * problem.f, problem.q)]
+        levels = [problem.leader.matrix, problem.follower.matrix, -sparse.csr_array(own)]
+        matrix, size = sparse.vstack(levels, "csr"), np.maximum(abs(box.lower), abs(box.upper))
+        self.scale = row_max(row_index(matrix), matrix.data, matrix.shape[0])
+        self.scale[self.scale == 0] = 1.0
+        self.matrix = sparse.csc_array(sparse.diags_array(1 / self.scale) @ matrix)
+        self.limit = np.append(problem.leader.limit, problem.follower.limit)
+        self.margin = NOISE * (abs(self.matrix) @ size)
+        self.error, self.worst = NOISE * abs(self.cost) @ size, abs(self.cost) @ size + 1
+
+    def relax(self, node: Node, value: float) -> tuple[float, Node, Array] | None:
+        """A bound, a smaller node and the LP's point; None if it holds no better solution.
+
+        With any prices π ≥ 0, cost·v ≥ (cost + πᵀA)·v − π·b, so no bound rests on the solver.
+        """
+        state, box = self.state, node.box.copy()
+        free = np.flatnonzero(box[0] < box[1])
+        limit = np.append(self.limit, [-node.least_sum, -value]) / self.scale
+        rows, point = np.flatnonzero(limit < np.inf), np.where(box[0] < box[1], 0.0, box[0])
+        limit = (limit + NOISE * abs(limit) + self.margin - self.matrix @ point)[rows]
+        matrix = sparse.csr_array(self.matrix[:, free])[rows]
+        implied = implied_bounds(matrix, limit, box[:, free], self.integer[free])
+        box[:, free] = np.maximum(box[0, free], implied[0]), np.minimum(box[1, free], implied[1])
+        if (box[0] > box[1]).any():
+            return None
+
+        unit = largest(self.cost)
+        result = run_highs(
+            "linprog",
+            matrix,
+            state.last_moment,
+            c=np.append(self.cost[free] / unit, PENALTY),  # so that there are always prices
+            A_ub=sparse.hstack([matrix, -np.ones((len(rows), 1))]),
+            b_ub=limit,
+            bounds=np.vstack([box[:, free].T, [0.0, np.inf]]),
+            options={"presolve": False},
+        )
+        seconds_left(state.last_moment)
+        prices, point[free], reduced = 0 * limit, box[0, free], self.cost.copy()
+        if result.status == 0:
+            prices, point[free] = unit * np.maximum(-result.ineqlin.marginals, 0), result.x[:-1]
+        reduced[free] += prices @ matrix
+        bound = float((reduced * box).min(axis=0).sum() - prices @ limit - self.error)
+        if state.closes(bound) or (room := min(state.cost, self.worst) - bound) < 0:
+            return None
+        # An integer cannot move so far from its cheaper bound that it costs more than the room.
+        dear = self.integer & (abs(reduced) * (box[1] - box[0]) > room)
+        play = np.floor(room / abs(reduced[dear]) + 1e-9)
+        low, high = box[:, dear]
+        box[:, dear] = np.where(reduced[dear] > 0, [low, low + play], [high - play, high])
+        return bound, replace(node, box=box), np.clip(point, *box)
+
+    def split(self, node: Node, point: Array) -> list[Node]:
+        """In two, on the linking variable that is furthest above its lower bound.
+
+        If none is, that decision is settled, and the rest of the node has a larger sum.
+        """
+        lower, upper = node.box[:, self.linking]
+        raised = point[self.linking] - lower
+        if raised.max(initial=0.0) < 1e-6 and node.least_sum <= lower.sum():
+            self.settle(node)
+            return [replace(node, least_sum=lower.sum() + 1)] * bool((lower < upper).any())
+        if (lower == upper).all():
+            return []
+        i = np.argmax(np.where(lower < upper, raised, -1))
+        below, above = node.box.copy(), node.box.copy()
+        above[0, self.linking[i]] = lower[i] + max(np.ceil(raised[i] - 1e-6), 1)
+        below[1, self.linking[i]] = above[0, self.linking[i]] - 1
+        return [replace(node, box=above), replace(node, box=below)]
+
+    def settle(self, node: Node) -> None:
+        """The best solution at the node's lowest decision. Often φ alone shows that it is poor."""
+        state, box, follower = self.state, node.box.copy(), follower_of(self.state.problem)
+        box[1, self.linking], x = box[0, self.linking], box[0, : len(state.problem.x)] + 0.0
+        reply = state.replies.get(x.tobytes()) or follower.any_reply(x, state.last_moment)
+        if reply and self.relax(Node(box, -np.inf), reply.value - allowance(state.problem, reply)):
+            reply = follower.break_ties(reply, state.last_moment)
+        if reply:
+            state.adopt(reply)
