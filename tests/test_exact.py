@@ -331,3 +331,29 @@ def test_rounding_loses_no_solution_that_only_just_fits():
     for problem, optimum in ((at_its_bound, 100.3), (strict_row, 2), (kept, 1)):
         result = bounded_alone(problem)
         assert (result.status, result.objective) == ("optimal", pytest.approx(optimum))
+
+
+def test_a_fixed_continuous_leader_variable_does_not_void_the_cuts():
+    """The follower takes y = 1 while x0 + y ≤ 1.5, which the fixed x0 = 0.5 just allows."""
+    problem = from_arrays(
+        [[1, 0, 1], [0, 1, 1]],
+        row_upper=[1.5, 2],
+        lower=[0.5, 0, 0],
+        upper=[0.5, 1, 1],
+        integer=[0, 1, 1],
+        objective=[0, 1, 3],
+        follower_columns=[2],
+        follower_rows=[0, 1],
+        follower_objective=[-1],
+    )
+    result = solve(problem, method="exact")
+    assert (result.status, result.objective) == ("optimal", 3)
+
+
+@pytest.mark.parametrize("integer, proved", [(True, [4, 4, 4, 6]), (False, [2.1, 3.99, 4, 4.1])])
+def test_a_bound_rises_to_the_next_cost_that_whole_variables_can_have(integer, proved):
+    own = {"follower_columns": [1], "follower_rows": [0], "follower_objective": [-1]}
+    problem = from_arrays([[1, 1]], row_upper=9, integer=integer, objective=[2, 6], **own)
+    for bound, expected in zip([2.1, 3.99, 4 + 1e-7, 4.1], proved, strict=True):
+        (state := State(problem)).prove(bound)
+        assert state.bound == pytest.approx(expected)

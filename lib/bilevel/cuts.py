@@ -42,7 +42,7 @@ def add_exclusion(model: Milp, x: Array, problem: Bilevel, decision: Array) -> N
     """The linking variables must leave their values in `decision`, whatever the rounding."""
     box, linking = problem.x, problem.linking
     rising, falling = (linking & box.binary & (decision == end) for end in (0, 1))
-    others = sparse.eye_array(len(x), format="csr")[linking & ~box.binary]
+    others = sparse.eye_array(len(x), format="csr")[linking & ~box.binary & box.free]
     moves = sparse.vstack([others, -others], format="csr")
     steps = np.where(box.integer, 1.0, CONTINUOUS_STEP * (box.upper - box.lower))
     flags = add_flags(model, x, moves, moves @ decision + abs(moves) @ steps)
@@ -75,7 +75,7 @@ def _escapes(problem: Bilevel, reply: Reply, margin: float) -> tuple[Sparse, Arr
         key = tuple(columns.tolist()), tuple(values.tolist())
         found[key] = min(found.get(key, np.inf), values @ reply.x[columns] + rise)
 
-    for row in np.flatnonzero(rows.has_x).tolist():
+    for row in np.flatnonzero(abs(rows.on_x) @ x.free).tolist():
         span = slice(*rows.on_x.indptr[row : row + 2])
         columns, values = rows.on_x.indices[span], rows.on_x.data[span]
         unit = grain(values) if x.integer[columns].all() else None

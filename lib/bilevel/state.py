@@ -14,6 +14,7 @@ from .pool import CutPool
 from .result import Progress, Result, SurrogateReport
 
 GAP_TOLERANCE = 1e-7  # relative; a closed gap is what `optimal` means
+DOUBT = 1e-5  # relative; a bound this near a possible cost is not rounded up past it
 
 
 class State:
@@ -104,8 +105,10 @@ class State:
 
     def prove(self, bound: float, precision: float = 0.0) -> None:
         """Nothing that beats the incumbent costs less than `bound`, give or take `precision`."""
-        bound = min(bound, self.cost)
-        if (bound := bound if self.closes(bound) else bound - precision) > self.bound:
+        bound, step = bound if self.closes(bound) else bound - precision, self.problem.cost_step
+        if step and np.isfinite(bound):
+            bound = max(bound, step * np.ceil(bound / step - DOUBT * (1 + abs(bound / step))))
+        if (bound := float(min(bound, self.cost))) > self.bound:
             self.bound = bound
             self.announce()
 

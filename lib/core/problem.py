@@ -205,6 +205,12 @@ class Bilevel:
         return self.x.least(self.f) + self.y.least(self.g)
 
     @cached_property
+    def cost_step(self) -> float | None:
+        """Every solution's cost is a multiple of this, if there is such a number."""
+        cost = np.append(self.f, self.g)
+        return grain(cost) if self.variables.integer[cost != 0].all() else None
+
+    @cached_property
     def linking(self) -> Array:
         """Which leader variables occur in the follower's rows."""
         return np.bincount(self.follower.on_x.indices, minlength=len(self.x)) > 0

@@ -78,11 +78,9 @@ def steps_for(state: State, score: Scorer) -> list[Step]:
     box, items = useful_box(state), knapsack_items(problem, state.last_moment)
     plain = items is not None and len(items.room) <= 1  # the table and the moves need no help
     dual = None if plain else dual_of(problem)
-    steps = [
-        Step("bounding", bound(), True),
-        Step("prices", price(), False),
-        Step("refinement", refine(), False),
-    ]
+    steps = [Step("bounding", bound(), True), Step("refinement", refine(), False)]
+    if state.model or not state.best:  # else they gave the first decision
+        steps.insert(1, Step("prices", price(), False))
     if dual and dual.loss:
         steps.append(Step("dual", bound_by_dual(state, dual), False))
     if box.finite and problem.integer_linking and not problem.opposition:
