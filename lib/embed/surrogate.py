@@ -9,11 +9,10 @@ from ..bilevel.interdiction import zero_sum_packing
 from ..bilevel.leader import Domain, Estimate, linear_estimate, nearly_best
 from ..core.errors import OutOfTime
 from ..core.problem import Array, Bilevel, Reply, Variables, largest
-from ..gnn.anchor import Anchors
 from ..gnn.anchored import AnchoredNetwork
 from ..gnn.circuit import Circuit
 from ..gnn.graph import Graph, learns_leader_value
-from ..gnn.model import Model, graph_of
+from ..gnn.model import Model, graphs_of
 from ..gnn.trace import TooLarge
 from ..solvers.certify import solve_milp
 from ..solvers.milp import Milp
@@ -211,11 +210,8 @@ class Guide:
     """A model on one problem. An anchored one gives a new surrogate at each reply."""
 
     def __init__(self, problem: Bilevel, model: Model, deadline: float = np.inf) -> None:
-        self.problem, self.model, settings = problem, model, model.settings
-        self.anchors = Anchors(problem, settings, deadline) if settings.anchored else None
-        self.graph = (
-            self.anchors.at(None) if self.anchors else graph_of(problem, settings, deadline)
-        )
+        self.problem, self.model = problem, model
+        self.graph, self.anchors = graphs_of(problem, model.settings, deadline)
         self.surrogate = surrogate_of(problem, model, self.graph, deadline)
         self.anchor: Reply | None = None
 

@@ -45,12 +45,19 @@ def traits(problem: Bilevel) -> set[str]:
     return found
 
 
-def graph_of(problem: Bilevel, settings: Settings, deadline: float = np.inf) -> Graph:
-    if settings.network == "set":
-        return build_item_set(problem)
+def graph_of(problem: Bilevel, settings: Settings) -> Graph:
+    return graphs_of(problem, settings)[0]
+
+
+def graphs_of(
+    problem: Bilevel, settings: Settings, deadline: float = np.inf
+) -> tuple[Graph, Anchors | None]:
+    """The first graph and, for an anchored network, the maker of those at each reply."""
     if settings.anchored:
-        return Anchors(problem, settings, deadline).at(None)
-    return build_graph(problem, settings, deadline)
+        return (anchors := Anchors(problem, settings, deadline)).at(None), anchors
+    if settings.network == "set":
+        return build_item_set(problem), None
+    return build_graph(problem, settings, deadline), None
 
 
 def new_network(

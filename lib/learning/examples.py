@@ -10,10 +10,9 @@ import numpy as np
 from ..core.errors import InputError
 from ..core.parallel import ordered_map, progress_bar
 from ..core.problem import Array, Bilevel, Reply
-from ..gnn.anchor import Anchors
 from ..gnn.batch import Batch
 from ..gnn.graph import Graph, learns_leader_value
-from ..gnn.model import Model, graph_of, traits
+from ..gnn.model import Model, graphs_of, traits
 from ..gnn.optimiser import huber
 from ..gnn.settings import Settings
 from .dataset import TEST, TRAIN, Dataset, Group, Job
@@ -32,8 +31,7 @@ class Example:
 def examples_of(settings: Settings, task: tuple[Bilevel, list[Group]]) -> list[Example]:
     """Each group on its problem's graph and, for an anchored network, at each of its anchors."""
     (problem, groups), examples = task, []
-    anchors = Anchors(problem, settings) if settings.anchored else None
-    graph = anchors.at(None) if anchors else graph_of(problem, settings)
+    graph, anchors = graphs_of(problem, settings)
     leader = learns_leader_value(problem, settings)
     for group in groups:
         labels = (group.leader_value if leader else group.follower_value) / graph.unit
