@@ -353,7 +353,22 @@ def test_a_fixed_continuous_leader_variable_does_not_void_the_cuts():
 @pytest.mark.parametrize("integer, proved", [(True, [4, 4, 4, 6]), (False, [2.1, 3.99, 4, 4.1])])
 def test_a_bound_rises_to_the_next_cost_that_whole_variables_can_have(integer, proved):
     own = {"follower_columns": [1], "follower_rows": [0], "follower_objective": [-1]}
-    problem = from_arrays([[1, 1]], row_upper=9, integer=integer, objective=[2, 6], **own)
+    problem = from_arrays([[1, 1]], row_upper=9, upper=9, integer=integer, objective=[2, 6], **own)
     for bound, expected in zip([2.1, 3.99, 4 + 1e-7, 4.1], proved, strict=True):
         (state := State(problem)).prove(bound)
         assert state.bound == pytest.approx(expected)
+
+
+def test_the_noise_of_terms_that_cancel_is_not_rounded_up_to_a_proof():
+    problem = from_arrays(
+        [[0, 1, 0, 1], [0, 0, 1, 0]],
+        row_upper=[1, 1e8 + 5],
+        lower=[3e8, 0, 0, 0],
+        upper=[3e8, 1, 1e8, 1],
+        integer=True,
+        objective=[10.21, 0, -30.63, 0.01],
+        follower_columns=[2, 3],
+        follower_rows=[0, 1],
+        follower_objective=[-1, -1],
+    )
+    assert solve(problem, method="exact").objective == pytest.approx(0, abs=1e-5)

@@ -105,9 +105,11 @@ class State:
 
     def prove(self, bound: float, precision: float = 0.0) -> None:
         """Nothing that beats the incumbent costs less than `bound`, give or take `precision`."""
-        bound, step = bound if self.closes(bound) else bound - precision, self.problem.cost_step
-        if step and np.isfinite(bound):
-            bound = max(bound, step * np.ceil(bound / step - DOUBT * (1 + abs(bound / step))))
+        bound = bound if self.closes(bound) else bound - precision
+        if np.isfinite(bound) and self.problem.cost_grid:
+            step, terms = self.problem.cost_grid
+            doubt = DOUBT * (step + abs(bound)) + GAP_TOLERANCE * terms
+            bound = max(bound, step * np.ceil((bound - doubt) / step))
         if (bound := float(min(bound, self.cost))) > self.bound:
             self.bound = bound
             self.announce()

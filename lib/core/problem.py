@@ -205,10 +205,12 @@ class Bilevel:
         return self.x.least(self.f) + self.y.least(self.g)
 
     @cached_property
-    def cost_step(self) -> float | None:
-        """Every solution's cost is a multiple of this, if there is such a number."""
+    def cost_grid(self) -> tuple[float, float] | None:
+        """A step of which every solution's cost is a multiple, and how large its terms can be."""
         cost = np.append(self.f, self.g)
-        return grain(cost) if self.variables.integer[cost != 0].all() else None
+        box, step = self.variables[cost != 0], grain(cost)
+        terms = np.abs(cost[cost != 0]) @ np.maximum(np.abs(box.lower), np.abs(box.upper))
+        return (step, float(terms)) if step and box.integer.all() and box.finite else None
 
     @cached_property
     def linking(self) -> Array:

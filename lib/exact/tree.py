@@ -4,6 +4,7 @@ It wins where few decisions pass the LP, but the follower's optimality makes a m
 """
 
 import heapq
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import count
@@ -11,7 +12,6 @@ from itertools import count
 import numpy as np
 from scipy import sparse
 
-from ..bilevel.cuts import allowance
 from ..bilevel.interdiction import follower_of
 from ..bilevel.state import State
 from ..core.errors import seconds_left
@@ -19,7 +19,9 @@ from ..core.problem import Array, Variables, largest, row_index, row_max
 from ..solvers.highs import run_highs
 from ..solvers.presolve import implied_bounds
 
-MAX_OPEN = 500  # nodes; past that, a tree searched in Python does not end
+MAX_OPEN, MAX_ENTRIES = 500, 5e6  # nodes, and their variables; past that, the search would not end
+LP_SECONDS = 1.0  # nor would it with slower LPs
+REPLY_TOLERANCE = 1e-6  # a reply that passes the check may be a little better than φ
 NOISE = 1e-11  # of a sum's terms: far more than rounding can add to it
 PENALTY = 1e4  # for breaking the rows, relative to the largest cost
 
@@ -36,7 +38,7 @@ def bound_by_tree(state: State, box: Variables) -> Iterator[bool]:
     nodes = [(-np.inf, next(order), Node(np.array([box.lower, box.upper]), -np.inf))]
     while nodes and not state.closes(nodes[0][0]):
         state.prove(nodes[0][0])
-        if len(nodes) > MAX_OPEN:
+        if len(nodes) > min(MAX_OPEN, MAX_ENTRIES / len(box)):
             return
         yield True
         inherited, _, node = heapq.heappop(nodes)
@@ -78,18 +80,21 @@ class Tree:
         if (box[0] > box[1]).any():
             return None
 
-        unit = largest(self.cost)
+        unit, deadline = (
+            largest(self.cost),
+            min(time.perf_counter() + LP_SECONDS, state.last_moment),
+        )
         result = run_highs(
             "linprog",
             matrix,
-            state.last_moment,
+            deadline,
             c=np.append(self.cost[free] / unit, PENALTY),  # so that there are always prices
             A_ub=sparse.hstack([matrix, -np.ones((len(rows), 1))]),
             b_ub=limit,
             bounds=np.vstack([box[:, free].T, [0.0, np.inf]]),
             options={"presolve": False},
         )
-        seconds_left(state.last_moment)
+        seconds_left(deadline)
         prices, point[free], reduced = 0 * limit, box[0, free], self.cost.copy()
         if result.status == 0:
             prices, point[free] = unit * np.maximum(-result.ineqlin.marginals, 0), result.x[:-1]
@@ -127,7 +132,10 @@ class Tree:
         state, box, follower = self.state, node.box.copy(), follower_of(self.state.problem)
         box[1, self.linking], x = box[0, self.linking], box[0, : len(state.problem.x)] + 0.0
         reply = state.replies.get(x.tobytes()) or follower.any_reply(x, state.last_moment)
-        if reply and self.relax(Node(box, -np.inf), reply.value - allowance(state.problem, reply)):
+        if reply is None:
+            return
+        state.offer(reply)
+        doubt = REPLY_TOLERANCE * abs(state.problem.q) @ (abs(reply.y) + 1)
+        if self.relax(Node(box, -np.inf), reply.value - doubt):
             reply = follower.break_ties(reply, state.last_moment)
-        if reply:
-            state.adopt(reply)
+        state.adopt(reply)

@@ -22,6 +22,7 @@ DELICATE = 1e5  # the spread of a model's numbers past which one run of HiGHS is
 PERILOUS = 1e7  # and past which, if taming leaves it, two runs have been wrong together
 TINY, BRIEF, FULL = 20_000, 200_000, 5_000_000  # efforts in exact arithmetic; the last takes 0.5 s
 MAX_PARTS = 500
+FRAGILE_ROWS = 1000  # HiGHS's presolve has crashed on a larger master with nearly parallel rows
 PRECISION = 1e-9  # of an optimum, relative to its terms
 OPTIONS = {
     "mip_abs_gap": 1e-9,
@@ -189,6 +190,7 @@ def _run(
         "milp",
         matrix,
         deadline,
+        leeway is not None and len(low) > FRAGILE_ROWS,
         c=model.cost * scale,
         integrality=model.integer,
         bounds=(model.lower, model.upper),

@@ -53,15 +53,20 @@ _idle: list[subprocess.Popen[bytes]] = []
 _lock, _streams_before = threading.Lock(), list[int | None]()
 
 
-def run_highs(name: str, matrix: Sparse, deadline: float, **arguments: Any) -> Any:
-    """The result of `scipy.optimize.<name>(**arguments)`, where status 1 means the deadline."""
+def run_highs(
+    name: str, matrix: Sparse, deadline: float, apart: bool = False, **arguments: Any
+) -> Any:
+    """The result of `scipy.optimize.<name>(**arguments)`, where status 1 means the deadline.
+
+    `apart` keeps it out of this process, so that a crash is only an error.
+    """
     options = arguments["options"] = dict(arguments.get("options", {}))
     options["time_limit"] = min(seconds_left(deadline), SHORT_TRY)
     long_rows = np.square(np.diff(matrix.indptr), dtype=float).sum() / LONG_ROWS
     if long_rows > 20:
         options["presolve"] = False
     result = optimize.OptimizeResult(status=1, x=None)
-    if matrix.nnz <= SMALL and long_rows <= 1 and not _idle:
+    if matrix.nnz <= SMALL and long_rows <= 1 and not (_idle or apart):
         # SciPy warns of the options that it passes on. `catch_warnings` is not thread-safe.
         warnings.filterwarnings("ignore", "Unrecognized options detected: .* passed to HiGHS")
         with _quiet():
