@@ -2,7 +2,7 @@
 
     python ablate.py --quick             every study, small, in a few minutes
     python ablate.py                     every study in full
-    python ablate.py table1 lambda --time-limit 10
+    python ablate.py table1 lambda --time-limit 60
 
 Each trained model and each trial is kept in the folder, so a second run does only what is missing.
 """
@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import cache, partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -30,18 +31,24 @@ from lib.core.problem import Array, largest
 from lib.exact.table import lower_bound
 from lib.files import store
 from lib.gnn.model import Model, load_model
+from lib.gnn.settings import UNANCHORED_FIT, UNANCHORED_LABELS
 from lib.learning.families import preset_for
 from lib.learning.run import Run
+from lib.local.search import LEAST_SOLVES
 from lib.studies import published
 from lib.studies.trials import Recipe, Trial, study_instance, unreduced_counts
 from train import fit
 
 PRESETS = ("paper", "default")
-ALONE = {"refine": 0}
+SET_NETWORK = "Neur2BiLO's set network"
+ALONE: dict[str, Any] = {"refine": 0}
+REFINED = {"refine": LEAST_SOLVES}
 FULL = {"refine": 0, "search": "full"}
 PLAIN = {"refine": 0, "formulation": "plain"}
-UNANCHORED: dict[str, Any] = {"depth": 2, "width": 16}  # there every layer is embedded
-SLOW_COUNT = 4  # instances a size, for methods that mostly run to the time limit
+UNANCHORED: dict[str, Any] = UNANCHORED_FIT | UNANCHORED_LABELS | {"depth": 2, "width": 16}
+PROVED = ("optimal", "core_optimal")
+SHARES = (0.25, 0.5, 0.75)
+FEW, MANY = 10, 30  # instances a size: the paper's number, and ours where every row is quick
 
 
 @dataclass(frozen=True)
@@ -55,12 +62,14 @@ class Scale:
     def sizes(self) -> tuple[int, ...]:
         return (20, 40) if self.quick else (20, 40, 60, 80, 100)
 
+    def seeds(self, count: int) -> range:
+        return range(2 if self.quick else count)
+
     def recipe(self, preset: str, n: int | None = None, seed: int = 0, **changes: Any) -> Recipe:
         """The preset on its own sizes, or on the single size n."""
-        settings = preset_for(preset, "knapsack", (n,) if n else ())
+        settings = replace(preset_for(preset, "knapsack", (n,) if n else ()), **changes)
         if n and preset == "default":
             settings = replace(settings, groups=settings.groups // 5)
-        settings = replace(settings, **changes)
         if self.quick:
             groups = 300 if preset == "paper" else 20
             settings = replace(settings, groups=groups, epochs=min(settings.epochs, 4))
@@ -72,77 +81,68 @@ class Scale:
         n: int,
         recipe: Recipe | None,
         options: dict[str, Any],
-        count: int = 10,
+        count: int = FEW,
         share: float = 0.75,
-        penalty: float | None = None,
     ) -> Trial:
         options = {"method": "gnn"} | options | {"time_limit": self.time_limit}
-        return Trial(method, n, 2 if self.quick else count, recipe, options, share, penalty)
-
-
-def baselines(scale: Scale, n: int, methods: tuple[str, ...]) -> Iterator[Trial]:
-    for method in methods:
-        if method != "mibs" or mibs_binary():
-            name, count = ("MibS", SLOW_COUNT) if method == "mibs" else (method, 10)
-            yield scale.trial(name, n, None, {"method": method}, count)
+        return Trial(method, n, 2 if self.quick else count, recipe, options, share)
 
 
 def set_network(scale: Scale, n: int | None) -> Recipe:
-    return scale.recipe("default", n, network="set", family="tang")
+    return scale.recipe("default", n, network="set", family="tang", **UNANCHORED)
 
 
 def table1(scale: Scale) -> Iterator[Trial]:
     """All methods at n = 20 to 100."""
+    others = {name: name for name in ("auto", "exact", "relaxation", "greedy")}
+    others |= {"MibS": "mibs"} if mibs_binary() else {}
     for n in scale.sizes:
-        yield scale.trial("paper preset, plain", n, scale.recipe("paper"), PLAIN, SLOW_COUNT)
+        yield scale.trial("paper preset, plain", n, scale.recipe("paper"), PLAIN)
         yield scale.trial("paper preset, reduced", n, scale.recipe("paper"), FULL)
+        yield scale.trial(f"{SET_NETWORK}, plain", n, set_network(scale, n), PLAIN)
+        yield scale.trial(f"{SET_NETWORK}, reduced", n, set_network(scale, n), FULL)
         yield scale.trial("default, network alone", n, scale.recipe("default"), ALONE)
-        yield scale.trial("default", n, scale.recipe("default"), {})
-        yield scale.trial("set network, plain", n, set_network(scale, n), PLAIN, SLOW_COUNT)
-        yield scale.trial("set network, reduced", n, set_network(scale, n), FULL)
-        yield from baselines(scale, n, ("greedy", "relaxation", "exact", "mibs"))
+        for name, method in others.items():
+            yield scale.trial(name, n, None, {"method": method})
 
 
 def table2(scale: Scale) -> Iterator[Trial]:
     """Trained on n = 20, solved on larger instances."""
-    for n in (40, 60, 200) if scale.quick else (40, 60, 100, 200, 500, 1000):
-        count = 10 if n <= 100 else 5
+    for n in (40, 60, 200) if scale.quick else (40, 60, 100, 200, 1000):
+        count, search = MANY if n <= 200 else 3, "full" if n <= 60 else "core"
+        for seed in scale.seeds(3):
+            recipe, options = scale.recipe("paper", 20, seed), ALONE | {"search": search}
+            yield scale.trial(f"paper preset, {search}", n, recipe, options, count)
         if n <= 60:
-            yield scale.trial("paper preset, full", n, scale.recipe("paper", 20), FULL, SLOW_COUNT)
-        yield scale.trial("paper preset, core", n, scale.recipe("paper", 20), ALONE, count)
+            yield scale.trial(f"{SET_NETWORK}, of this size", n, set_network(scale, n), FULL, count)
         yield scale.trial("default, network alone", n, scale.recipe("default", 20), ALONE, count)
-        yield scale.trial("default", n, scale.recipe("default", 20), {}, count)
         yield scale.trial("relaxation", n, None, {"method": "relaxation"}, count)
-        yield from baselines(scale, n, ("mibs",) if n <= 60 else ())
 
 
 def table3(scale: Scale) -> Iterator[Trial]:
-    """Depth and broadcast at d = 4, over seeds."""
-    for preset in PRESETS:
+    """Depth and broadcast at d = 4, over seeds, on knapsacks and on independent sets."""
+    for title, family, options in (("paper", "knapsack", FULL), ("paper on indep", "indep", ALONE)):
         for depth, broadcast in ((1, True), (2, True), (3, True), (4, True), (4, False)):
-            name = f"{preset}: depth {depth}" + ("" if broadcast else ", no broadcast")
-            for seed in range(2 if scale.quick else 3):
-                recipe = scale.recipe(preset, 20, seed, depth=depth, width=4, broadcast=broadcast)
-                yield scale.trial(name, 20, recipe, FULL)
+            name = f"{title}: depth {depth}" + ("" if broadcast else ", no broadcast")
+            shape: dict[str, Any] = {"depth": depth, "width": 4, "broadcast": broadcast}
+            for seed in scale.seeds(5):
+                recipe = scale.recipe("paper", 20, seed, family=family, **shape)
+                yield replace(scale.trial(name, 20, recipe, options, MANY), family=family)
 
 
 def formulation(scale: Scale) -> Iterator[Trial]:
-    """Plain against reduced, by n and d; the narrow networks are trained on n = 20."""
-    for width in (4, 32) if scale.quick else (4, 16, 32):
-        recipe = scale.recipe("paper") if width == 32 else scale.recipe("paper", 20, width=width)
+    """Plain against reduced, by n and d; the narrow network is trained on n = 20."""
+    for width, recipe in ((4, scale.recipe("paper", 20, width=4)), (32, scale.recipe("paper"))):
         for n in scale.sizes[::2]:
             for name, options in (("plain", PLAIN), ("reduced", FULL)):
-                yield scale.trial(
-                    f"d = {width}, {name}", n, recipe, options, SLOW_COUNT if width == 32 else 2
-                )
+                yield scale.trial(f"d = {width}, {name}", n, recipe, options)
 
 
 def penalty(scale: Scale) -> Iterator[Trial]:
     """The slack's penalty λ."""
-    for preset in PRESETS:
-        for value in (0.1, 1.0, 2.0, 10.0):
-            name, recipe = f"{preset}: λ = {value:g}", scale.recipe(preset)
-            yield scale.trial(name, scale.sizes[-1], recipe, FULL, SLOW_COUNT, penalty=value)
+    for value in (0.1, 1.0, 2.0, 10.0):
+        trial = scale.trial(f"paper: λ = {value:g}", scale.sizes[-1], scale.recipe("paper"), FULL)
+        yield replace(trial, penalty=value)
 
 
 def ingredients(scale: Scale) -> Iterator[Trial]:
@@ -151,37 +151,31 @@ def ingredients(scale: Scale) -> Iterator[Trial]:
         "default": {},
         "without the anchor": UNANCHORED | {"features": "priced"},
         "without the anchor or prices": UNANCHORED | {"features": "unpriced"},
-        "with the paper preset's features and scaling": UNANCHORED | {"features": "published"},
         "without a round near its own choice": {"rounds": 0},
         "without splitting the error's level from its spread": {"level_weight": None},
-        "without annealing": {"anneal": False},
+        "with one layer": {"depth": 1},
         "without broadcast": {"broadcast": False},
         "without training": {"epochs": 0},
     }
-    for n in (20, scale.sizes[-1]):
-        for share in (0.25, 0.5, 0.75):
-            for name, changes in variants.items():
-                yield scale.trial(name, n, scale.recipe("default", **changes), {}, 30, share)
-            options = {"search": "full"}
-            yield scale.trial("without the core", n, scale.recipe("default"), options, 30, share)
+    for n, share in product((20, scale.sizes[-1]), SHARES):
+        for name, changes in variants.items():
+            yield scale.trial(name, n, scale.recipe("default", **changes), REFINED, MANY, share)
 
 
 def sets(scale: Scale) -> Iterator[Trial]:
-    """The set network against the graph network, on the same data."""
-    for n in scale.sizes[::2]:
-        for network in ("graph", "set"):
-            for data, size in (("this size", n), ("all sizes", None), ("n = 20", 20)):
-                recipe = scale.recipe("default", size, network=network, family="tang")
-                for share in (0.25, 0.5, 0.75):
-                    yield scale.trial(f"{network}, trained on {data}", n, recipe, ALONE, 30, share)
+    """Neur2BiLO's set network against the graph network, across sizes."""
+    for n, share in product(scale.sizes[::2], SHARES):
+        for data, size in (("this size", n), ("all sizes", None), ("n = 20", 20)):
+            graph = scale.recipe("default", size, family="tang")
+            for name, recipe in (("graph network", graph), (SET_NETWORK, set_network(scale, size))):
+                yield scale.trial(f"{name}, trained on {data}", n, recipe, ALONE, MANY, share)
 
 
 def asymmetric(scale: Scale) -> Iterator[Trial]:
     """A loss that weighs over-prediction apart from under-prediction."""
-    for preset in PRESETS:
-        for weight in (0.1, 1.0, 10.0):
-            recipe = scale.recipe(preset, 20, over_weight=weight)
-            yield scale.trial(f"{preset}: over-prediction × {weight:g}", 20, recipe, FULL, 30)
+    for preset, weight in product(PRESETS, (0.1, 1.0, 10.0)):
+        recipe = scale.recipe(preset, 20, over_weight=weight)
+        yield scale.trial(f"{preset}: over-prediction × {weight:g}", 20, recipe, FULL, MANY)
 
 
 STUDIES: dict[str, Callable[[Scale], Iterator[Trial]]] = {
@@ -211,13 +205,13 @@ def train_once(folder: Path, recipe: Recipe) -> Model:
 
 
 @cache
-def reference(n: int, share: float, index: int) -> tuple[float, bool]:
-    """The optimum, or the table's lower bound where that cannot be proved; and which it is."""
-    problem = study_instance(n, share, index)
+def reference(n: int, share: float, index: int, family: str) -> tuple[float, bool]:
+    """The optimum, or a lower bound where that cannot be proved; and which it is."""
+    problem = study_instance(n, share, index, family)
     result = solve(problem, method="exact", time_limit=20)
     if result.status == "optimal" and result.objective is not None:
         return result.objective, True
-    return lower_bound(problem), False
+    return lower_bound(problem) if family == "knapsack" else result.bound or 0.0, False
 
 
 def run_once(folder: Path, trial: Trial) -> dict[str, Array]:
@@ -235,8 +229,8 @@ def run_once(folder: Path, trial: Trial) -> dict[str, Array]:
 
 
 def _measure(trial: Trial, model: Model | None, index: int) -> dict[str, float | None]:
-    problem = study_instance(trial.n, trial.share, index)
-    optimum, proved = reference(trial.n, trial.share, index)
+    instance = trial.n, trial.share, index, trial.family
+    problem, (optimum, proved) = study_instance(*instance), reference(*instance)
     try:
         result = solve(problem, model, **trial.options)
     except SolverError:  # a crash is a result too: no solution
@@ -254,7 +248,7 @@ def _measure(trial: Trial, model: Model | None, index: int) -> dict[str, float |
         "seconds": result.seconds,
         "solver_seconds": solver,
         "build_seconds": result.seconds - np.nan_to_num(solver),
-        "finished": (report or result).status.endswith("optimal"),
+        "finished": (result if trial.recipe is None else report or result).status in PROVED,
         "over_prediction": (report.predicted - own) / unit if report else None,
         **{size: getattr(report, size, None) for size in ("binaries", "rows", "variables")},
     }
@@ -282,7 +276,7 @@ def parse_arguments() -> argparse.Namespace:
     add("studies", nargs="*", metavar="STUDY", help="default: all")
     add("--quick", action="store_true", help="small data, two instances a size")
     add("--out", type=Path, default=cli.STUDIES, metavar="DIR", help=f"default: {cli.STUDIES}")
-    parser.add_time_limit("seconds a solve (default: 30; quick: 1)")
+    parser.add_time_limit("seconds a solve (default: 10; quick: 1)")
     parser.add_jobs()
     args = parser.parse_intermixed_args()
     if unknown := [name for name in args.studies if name not in STUDIES]:
@@ -292,7 +286,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> int:
     args = parse_arguments()
-    folder, scale = args.out, Scale(args.quick, args.time_limit or (1.0 if args.quick else 30.0))
+    folder, scale = args.out, Scale(args.quick, args.time_limit or (1.0 if args.quick else 10.0))
     plans = {name: list(STUDIES[name](scale)) for name in args.studies or STUDIES}
     for name in plans:
         store.check_destination(folder / f"{name}.npz", "study")

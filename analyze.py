@@ -24,31 +24,36 @@ from lib.gnn.network import GraphNetwork
 from lib.gnn.settings import PAPER
 from lib.learning.examples import error_measures
 from lib.studies import published
-from lib.studies.tables import Study, Table, load_study, number, spread
+from lib.studies.tables import Study, Table, interval, load_study, number, spread
 from lib.studies.trials import study_instance, test_predictions
 
 SIMILARITY_GRAPHS = 50
+PROVERS = ("auto", "exact", "MibS")
 
 
 def quoted_name(method: str) -> str:
     names = {"paper preset": "Graph4BiLO", "set network": "Neur2BiLO", "MibS": "MibS"}
-    return names.get(method.partition(",")[0], "")
+    return next((name for part, name in names.items() if part in method), "")
 
 
 def comparison(
     study: Study, title: str, quoted: dict[tuple[str, int], tuple[float, float]]
 ) -> Table:
-    header = ["n", "Method", "Solutions", "Finished", "Objective", "Gap %", "Seconds"]
+    header = ["n", "Method", "Models", "Solutions", "Finished", "Objective", "Gap %", "Seconds"]
     rows = []
     for (n, method), part in study.by("n", "method"):
-        proves = part.has("binaries") or method in ("exact", "MibS")
-        solved = f"{np.isfinite(part['objective']).sum()} of {len(part)}"
-        gap = part.mean("gap", 3) + ("" if part["reference_proved"].all() else " *")
-        ours = [part.finished * proves, part.mean("objective", 3), gap, part.mean("seconds", 3)]
+        proves, solved = part.has("binaries") or method in PROVERS, np.isfinite(part["objective"])
+        counts = [str(len(set(part["model"]) - {""}) or ""), f"{solved.sum()} of {len(part)}"]
+        gap = part.mean("gap", 2) + ("" if part["reference_proved"].all() else " *")
+        means = [number(part["objective"].mean(), 3), gap, part.mean("seconds", 3)]
         theirs = [f"{value:g}" for value in quoted.get((quoted_name(method), n), ())] or ["", ""]
-        rows.append([f"{n:g}", method, solved, *ours, *theirs])
-    note = "Finished: the MILP, or the bilevel problem, was solved within the limit."
-    note += " Means are over the solutions, so compare gaps, not objectives."
+        rows.append([f"{n:g}", method, *counts, part.finished * proves, *means, *theirs])
+    note = (
+        "Each model and method gets the same instances of a size. Where some have no solution, "
+        "the objective is left out and the gap is over the rest. Finished: the MILP, or the "
+        "bilevel problem, was solved within the limit. The set network is our rebuild of "
+        "Neur2BiLO's, and is solved with CBC."
+    )
     if not study["reference_proved"].all():
         note += " Gaps marked * are over the dynamic program's lower bound, not the optimum."
     return Table(title, [*header, "Quoted objective", "Quoted seconds"], rows, note)
@@ -62,22 +67,33 @@ def table2(study: Study) -> Iterator[tuple[str, Table]]:
     yield "table2", comparison(study, "Table II: trained on n = 20", published.TABLE_2)
 
 
+def by_seed(part: Study) -> dict[str, Array]:
+    """Each model's test errors, and its means over the instances."""
+    columns = {"Objective": "objective", "Gap %": "gap", "Seconds": "seconds"}
+    runs = [
+        error_measures(test_predictions(part.folder / file), PAPER.huber)
+        | {title: run[key].mean() for title, key in columns.items()}
+        for (file,), run in part.by("model")
+    ]
+    return {key: np.array([run[key] for run in runs]) for key in runs[0]}
+
+
 def table3(study: Study) -> Iterator[tuple[str, Table]]:
-    measures = ["Huber", "MAE", "RMSE", "Objective", "Gap %", "Seconds"]
-    rows = []
+    figures = {method: by_seed(part) for (method,), part in study.by("method")}
+    rows, differences = [], []
     for (method,), part in study.by("method"):
-        per_seed = []
-        for (file,), run in part.by("model"):
-            errors = error_measures(test_predictions(study.folder / file), PAPER.huber).values()
-            per_seed.append(
-                [*errors, *(run[key].mean() for key in ("objective", "gap", "seconds"))]
-            )
-        ours = map(spread, np.transpose(per_seed), (4, 3, 3, 3, 1, 2))
+        ours = map(spread, figures[method].values(), (4, 3, 3, 3, 1, 2))
         theirs = published.TABLE_3.get(method.removeprefix("paper: "), ())
         rows.append([method, *ours, part.finished, " / ".join(f"{value:g}" for value in theirs)])
-    header = ["Network", *measures, "Finished", "Quoted Huber / MAE / RMSE / objective / seconds"]
-    note = "Mean ± standard deviation over seeds. The presets' errors are in different units."
+        if method != (deepest := f"{method.partition(':')[0]}: depth 4"):
+            mae, gap = (figures[method][key] - figures[deepest][key] for key in ("MAE", "Gap %"))
+            differences.append([method, interval(mae, 3), interval(gap, 1)])
+    header = ["Network", *figures[method], "Finished"]
+    header.append("Quoted Huber / MAE / RMSE / objective / seconds")
+    note = "Mean ± standard deviation over seeds. On indep, the search is in a core."
     yield "table3", Table("Table III: depth and broadcast (n = 20, d = 4)", header, rows, note)
+    note = "Mean difference, seed by seed, with its 95% confidence interval. Positive is worse."
+    yield "depth", Table("Against depth 4", ["Network", "MAE", "Gap, points"], differences, note)
 
     files = dict.fromkeys(study["model"][study["method"] == "paper: depth 4"])
     runs = [similarities(load_model(study.folder / file)) for file in files]
@@ -119,9 +135,7 @@ def formulation(study: Study) -> Iterator[tuple[str, Table]]:
         for (n, method), part in study.by("n", "method")
     ]
     header = ["n", "Model", "Variables", "ReLU binaries", "Rows", "Build s", "CBC s", "Finished"]
-    note = (
-        "Build is everything but CBC's own run, tightening included. d < 32 is trained on n = 20."
-    )
+    note = "Build is everything but CBC's own run, tightening included. d = 4 is trained on n = 20."
     yield "formulation", Table("Plain against reduced", header, rows, note)
     rows = [[what, f"{ours:,}", f"{theirs:,}"] for what, ours, theirs in study.meta["counts"]]
     note = "Apart from x, y, the slack, the prediction and the broadcast's shared sums."
@@ -150,14 +164,14 @@ def by_size(study: Study, columns: dict[str, str]) -> tuple[list[str], list[list
 
 def ingredients(study: Study) -> Iterator[tuple[str, Table]]:
     columns = {"network_gap": "Alone %", "gap": "Refined %", "seconds": "Seconds"}
-    note = "Mean gaps over budgets of n/4, n/2 and 3n/4. One seed: small differences are noise."
+    note = "Over budgets of n/4, n/2 and 3n/4. One seed: small differences are noise."
     yield "ingredients", Table("The default preset's ingredients", *by_size(study, columns), note)
 
 
 def sets(study: Study) -> Iterator[tuple[str, Table]]:
     note = "The network alone, over budgets of n/4, n/2 and 3n/4."
     table = by_size(study, {"gap": "Gap %"})
-    yield "sets", Table("Set network against graph network", *table, note)
+    yield "sets", Table("Neur2BiLO's set network against the graph network", *table, note)
 
 
 def asymmetric(study: Study) -> Iterator[tuple[str, Table]]:
@@ -214,7 +228,7 @@ def main() -> int:
     else:
         cli.say("Figures need the `plot` extra: pip install matplotlib")
     cli.say(f"Wrote {tables} tables (.md and .csv) and {drawn} figures in {folder}.")
-    cli.say(f"Next, for your own problems: {cli.command('gen_data', '--instances', 'PATH')}")
+    cli.say(f"Next, for your own problems: {cli.command('embed_solve', 'PATH')}")
     return 0
 
 

@@ -78,6 +78,24 @@ def plan(
     return jobs
 
 
+def published_scores(problem: Bilevel, rng: np.random.Generator) -> Array:
+    """Step 2 of the paper preset: block items drawn in proportion to (profit² / weight)^(1/τ).
+
+    τ is uniform from 0 to 2, which gives good decisions and poor ones. The surrogate need not
+    spend its budget, so half of the samples stop after 0 to K items.
+    """
+    rows, budget = problem.follower, problem.budget
+    weight = abs(rows.on_y).T @ ~rows.has_x
+    merit = abs(rows.on_x).T @ (abs(rows.on_y) @ ratio(problem.q**2, weight))
+    # With Gumbel noise, the top K are a draw without replacement.
+    scores: Array = -(merit + 1e-9) * np.exp(rng.uniform(0, 2) * rng.gumbel(size=len(merit)))
+    if rng.random() < 0.5:
+        order = np.argsort(ratio(scores, budget.cost))
+        affordable = (np.cumsum(budget.cost[order]) <= budget.limit).sum()
+        scores[order[rng.integers(affordable + 1) :]] *= -1
+    return scores
+
+
 def sample_scores(
     problem: Bilevel,
     settings: Settings,
@@ -89,11 +107,7 @@ def sample_scores(
     shape = min(settings.decisions, DRAWS), len(problem.x)
     span = np.maximum(problem.x.upper - problem.x.lower, problem.x.integer)
     if settings.preset == "paper":
-        # With Gumbel noise, the top K are a draw without replacement in proportion to the ratio.
-        rows = problem.follower
-        weight = abs(rows.on_y).T @ ~rows.has_x
-        merit = abs(rows.on_x).T @ (abs(rows.on_y) @ ratio(abs(problem.q), weight))
-        return np.asarray(-(merit + 1e-9) * np.exp(rng.gumbel(size=shape)))
+        return np.array([published_scores(problem, rng) for _ in range(shape[0])])
     scores, noise = None, NARROW_NOISE if settings.narrow else WIDE_NOISE
     if guide is not None:
         surrogate, domain = guide.surrogate, guide.surrogate.first_domain()

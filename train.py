@@ -29,7 +29,7 @@ from lib.core.problem import Bilevel, Oracle
 from lib.files import store
 from lib.gnn.model import Model
 from lib.gnn.optimiser import loss
-from lib.gnn.settings import Settings
+from lib.gnn.settings import UNANCHORED_FIT, Settings
 from lib.learning.dataset import TRAIN, VALIDATION, load_dataset, newest_dataset
 from lib.learning.examples import Batches, error_measures
 from lib.learning.families import preset_for
@@ -172,6 +172,8 @@ def main() -> int:
         cli.say(f"That run planned {data.settings.groups:,} groups, so some shards are missing.")
 
     given = {name: value for name in OVERRIDES if (value := getattr(args, name)) is not None}
+    if args.network == "set" and data.settings.anchored:
+        given = UNANCHORED_FIT | given
     with workers(args.jobs) as executor:
         run = Run(data, replace(data.settings, **given), args.seed, args.out, executor)
         if run.resume(insist=args.resume):

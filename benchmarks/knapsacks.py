@@ -40,7 +40,7 @@ def peers(bench):
     """Slow peers get every 18th instance, and 5 s for each."""
     for (title, pattern), n in zip(TANG.items(), (100, 20), strict=True):
         cases = bench.cases("tang", pattern)
-        model = train_once(cli.STUDIES, set_network(Scale(quick=False, time_limit=30), n))
+        model = train_once(cli.STUDIES, set_network(Scale(quick=False, time_limit=10), n))
         plain = bench.summary(cases[::18], model=model, refine=0, formulation="plain", time_limit=5)
         reduced = bench.summary(cases, model=model, refine=0, search="full")
         rows = [["Set network, big-M as published", *plain], ["With our reduction", *reduced]]

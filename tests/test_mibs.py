@@ -1,13 +1,18 @@
 """The logs are the closing lines of real MibS runs on the example instances."""
 
+import numpy as np
 import pytest
 from helpers import INSTANCES, ROOT, fake_program
 
 from lib import InputError, SolverError, from_arrays, read, solve
 from lib.baselines.mibs import mibs_binary
-from lib.studies.trials import study_instance
+from lib.learning.generators import tang_knapsack
 
 LOGS = ROOT / "tests" / "mibs_logs"
+
+
+def logged_knapsack(n, share):
+    return tang_knapsack(n, np.random.default_rng([n, round(100 * share), 0, 1]), share)
 
 
 @pytest.fixture
@@ -34,7 +39,7 @@ def test_fractional_rows_are_scaled_and_a_maximum_keeps_its_sign(mibs):
 
 def test_the_time_limit_gives_a_feasible_solution_only(mibs):
     mibs(f"cat '{LOGS}/time_limit.log'")
-    result = solve(study_instance(30, 0.5, 0), method="mibs")
+    result = solve(logged_knapsack(30, 0.5), method="mibs")
     assert (result.status, result.objective, result.bound) == ("feasible", 223, None)
 
 

@@ -4,21 +4,23 @@ import shutil
 import signal
 import subprocess
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from helpers import INSTANCES, fake_program, run_stage, small_knapsack, stage_command
 
+import ablate
 from gen_data import label, label_group, make_dataset, plan
 from lib import solve
 from lib.core.errors import seconds_left
 from lib.files import store
-from lib.gnn.settings import Settings
+from lib.gnn.settings import PAPER, Settings
 from lib.learning.dataset import TEST, TRAIN, VALIDATION, Dataset, load_dataset, newest_dataset
 from lib.learning.ledger import Ledger
 from lib.learning.run import Run
+from lib.studies.tables import interval
 from lib.studies.trials import study_instance
 from train import fit, run_epoch
 
@@ -305,3 +307,24 @@ def test_a_study_is_run_once_and_becomes_a_table(tmp_path):
     printed = run_stage(tmp_path, "analyze", "out").stdout
     assert printed.strip() == (tmp_path / "out" / "asymmetric.md").read_text("utf-8").strip()
     assert len((tmp_path / "out" / "asymmetric.csv").read_text("utf-8").splitlines()) == 7
+
+
+def test_the_paper_preset_spends_its_whole_budget_in_half_of_the_samples():
+    data = make_dataset(replace(PAPER, sizes=(20,), groups=600), 0)
+    counts = np.bincount([int(group.x.sum()) for group in data.groups])
+    assert len(counts) == 16 and counts.min() > 5
+    assert counts[15] / 600 == pytest.approx(1 / 2 + 1 / 32, abs=0.06)
+
+
+def test_the_rows_of_a_study_share_their_instances_within_a_size():
+    for name, study in ablate.STUDIES.items():
+        met = defaultdict(set)
+        for trial in study(ablate.Scale(quick=False, time_limit=1)):
+            met[trial.n, trial.family, trial.method].add((trial.share, trial.count))
+        for n, family, method in met:
+            others = [met[key] for key in met if key[:2] == (n, family)]
+            assert all(other == met[n, family, method] for other in others), name
+
+
+def test_a_confidence_interval_has_the_tabulated_width():
+    assert interval(np.array([1.0, 2, 3, 4, 5]), 2) == "3.00 (1.04 to 4.96)"  # t = 2.776

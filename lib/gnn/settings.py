@@ -54,14 +54,23 @@ PAPER = Settings(
     depth=2,
     epochs=500,
     rounds=0,
-    narrow=True,
     batch=32,
     learning_rate=1e-3,
     anneal=False,
+    weight_decay=0.3,  # with less, some seeds do not carry over to larger sizes
     huber=2.0,
     level_weight=None,
     slack_penalty=0.1,
 )
+# What suits a network with no anchor, such as Neur2BiLO's: in fitting, and in its labels.
+UNANCHORED_FIT = {
+    "epochs": 24,
+    "batch": 8,
+    "learning_rate": 8e-3,
+    "weight_decay": 0.1,
+    "huber": 0.1,
+}
+UNANCHORED_LABELS = {"groups": 5000, "decisions": 8, "rounds": 3, "narrow": True}
 PRESETS = {"default": Settings(), "paper": PAPER}
 
 

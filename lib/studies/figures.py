@@ -14,7 +14,7 @@ from .tables import Study
 from .trials import study_instance, test_predictions
 
 MARKERS = "osD^vP*Xhp"
-PRESET_ROWS = {"paper preset": "paper preset, reduced", "default preset": "default"}
+PRESET_ROWS = {"paper preset": "paper preset, reduced", "default preset": "default, network alone"}
 
 
 def _axes(panels: int) -> tuple[Any, Any]:

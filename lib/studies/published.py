@@ -13,8 +13,6 @@ TABLE_1 = {
 TABLE_2 = {
     ("Graph4BiLO", 40): (0.978, 2.92),
     ("Graph4BiLO", 60): (1.609, 5.81),
-    ("MibS", 40): (1.895, 3600),
-    ("MibS", 60): (3.489, 3600),
 }
 # Huber, MAE, RMSE, objective, seconds
 TABLE_3 = {

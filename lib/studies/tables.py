@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.special import stdtrit
 
 from ..core.problem import Array
 from ..files import store
@@ -18,6 +19,13 @@ def number(value: float, digits: int) -> str:
 
 def spread(values: Array, digits: int) -> str:
     return f"{number(values.mean(), digits)} ± {number(values.std(ddof=1), digits)}"
+
+
+def interval(values: Array, digits: int) -> str:
+    """The mean, and Student's 95% confidence interval for it."""
+    mean, half = values.mean(), stdtrit(len(values) - 1, 0.975) * values.std(ddof=1)
+    half /= np.sqrt(len(values))
+    return "{} ({} to {})".format(*(number(v, digits) for v in (mean, mean - half, mean + half)))
 
 
 @dataclass(frozen=True)

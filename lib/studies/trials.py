@@ -13,6 +13,7 @@ from ..files import store
 from ..gnn.model import Model, graph_of
 from ..gnn.settings import Settings
 from ..learning.dataset import fingerprint
+from ..learning.families import FAMILIES
 from ..learning.generators import tang_knapsack
 from ..solvers.milp import Milp
 
@@ -39,7 +40,7 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Trial:
-    """One method on `count` instances of n items with a budget of ⌈share·n⌉."""
+    """One method on `count` instances of size n; a knapsack's budget is ⌈share·n⌉."""
 
     method: str  # as the tables name it
     n: int
@@ -48,6 +49,7 @@ class Trial:
     options: dict[str, Any] = field(default_factory=dict)  # for `solve`
     share: float = 0.75
     penalty: float | None = None
+    family: str = "knapsack"
 
     @property
     def file(self) -> str:
@@ -59,9 +61,12 @@ def test_predictions(model_file: Path) -> Array:
         return arrays["predictions"]
 
 
-def study_instance(n: int, share: float, index: int) -> Bilevel:
+def study_instance(n: int, share: float, index: int, family: str = "knapsack") -> Bilevel:
     """Its seed has four words, so that it is never a training instance, whose seed has three."""
-    return tang_knapsack(n, np.random.default_rng([n, round(100 * share), index, 1]), share)
+    rng = np.random.default_rng([n, round(100 * share), index, 2])
+    if family == "knapsack":
+        return tang_knapsack(n, rng, share)
+    return FAMILIES[family].generate(n, rng)
 
 
 def unreduced_counts(model: Model, problem: Bilevel) -> dict[str, int]:
