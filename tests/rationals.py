@@ -174,8 +174,8 @@ if __name__ == "__main__":
     for seed in seeds:
         for name, (status, fault) in trial(seed).items():
             tally[name, "false claim" if fault else status] += 1
-            if fault:
-                print(f"seed {seed}, {name}: {fault}", flush=True)
+            if fault or (name == "exact" and status not in ("optimal", "infeasible")):
+                print(f"seed {seed}, {name}: {fault or status}", flush=True)
     print(
         *(f"{name}: {count} {status}" for (name, status), count in sorted(tally.items())), sep="\n"
     )
