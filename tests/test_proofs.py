@@ -183,7 +183,7 @@ def test_a_verdict_of_infeasible_needs_a_second_opinion(monkeypatch, no_exact_ar
 
 
 def test_a_late_failure_keeps_the_verified_solution(monkeypatch):
-    def crash(*_):
+    def crash(*_, **__):
         raise SolverError("HiGHS crashed")
 
     problem = tiny_bilevel(np.random.default_rng(0), coupled=False)

@@ -222,6 +222,12 @@ class Bilevel:
         return bool(self.x.integer[self.linking].all())
 
     @cached_property
+    def few_decisions(self) -> bool:
+        """Whether the linking variables have so few values that all could be tried."""
+        spans = (self.x.upper - self.x.lower)[self.linking]
+        return self.integer_linking and bool(np.log2(spans + 1).sum() <= 10)
+
+    @cached_property
     def opposition(self) -> float | None:
         """κ > 0 such that g = κ·q, so that the leader pays κ·φ(x); None if there is none."""
         ratio = largest(self.g) / largest(self.q)

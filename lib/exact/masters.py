@@ -129,7 +129,8 @@ class ReplyMaster(Master):
             and (np.diff(problem.follower.on_x.indptr) <= 1).all()
         )
         self.directed = not problem.integer_linking or (
-            model.spread <= DELICATE and not (simple and problem.opposition)
+            model.spread <= DELICATE
+            and not (problem.opposition and (simple or problem.few_decisions))
         )
         self.eager = simple
         self.prepared = not self.directed

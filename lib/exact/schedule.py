@@ -20,7 +20,7 @@ from .table import solve_by_table
 from .tree import bound_by_tree
 
 TURN = 0.1  # seconds of local search at a time
-BEHIND = 6.0  # how much dearer time is for a bound that another one leads
+STRIDE = 0.05  # of the gap: a bound that rises by more is worth as much as a better solution
 BOUND_SECONDS = 1.0  # that the bound gets at least, once the moves have run out
 
 
@@ -29,6 +29,7 @@ class Step:
     name: str
     turns: Iterator[bool]  # False after a turn that ran out of its time
     proves: bool
+    discount: float = 1.0  # for a step that soon gives up unless it is winning
     debt: float = 0.0  # its seconds so far, each at the price that it had then
 
 
@@ -84,7 +85,7 @@ def steps_for(state: State, score: Scorer) -> list[Step]:
     if dual and dual.loss:
         steps.append(Step("dual", bound_by_dual(state, dual), False))
     if box.finite and problem.integer_linking and not problem.opposition:
-        steps.append(Step("branching", bound_by_tree(state, box), True))
+        steps.append(Step("branching", bound_by_tree(state, box), True, 0.2))
     if box.finite and not plain:
         steps.append(Step("neighbourhood", search_neighbourhoods(state, box), False))
     return steps
@@ -95,7 +96,7 @@ def take_turns(state: State, score: Scorer, patient: bool) -> None:
 
     Unless `patient`, the end comes a second after the moves run out, or as long again.
     """
-    steps, ahead = list[Step](), ""  # the step whose bound is the best
+    steps: list[Step] = []
     with state.step("presolve"):
         state.prove(state.problem.least_cost)
         steps = [] if state.done else steps_for(state, score)
@@ -110,11 +111,10 @@ def take_turns(state: State, score: Scorer, patient: bool) -> None:
             steps.remove(step)
         if not any(step.name != "refinement" for step in steps) and not going:
             return
-        now, ahead = time.perf_counter(), step.name if state.bound > bound else ahead
-        price = 0.3 if state.cost < cost else _price(state, step, bool(going), now)
-        if step.proves and any(other.proves for other in steps if ahead == other.name != step.name):
-            price *= BEHIND
-        step.debt += (now - start + 0.01) * price
+        now = time.perf_counter()
+        strode = bound > -np.inf and state.bound - bound > STRIDE * (cost - bound)
+        price = 0.3 if state.cost < cost or strode else _price(state, step, bool(going), now)
+        step.debt += (now - start + 0.01) * price * step.discount
         run_out = (step.name == "refinement" and not going) or now > state.start + SEARCH_SECONDS
         if not patient and run_out and state.best is not None:
             state.end, patient = min(state.end, now + max(BOUND_SECONDS, now - state.start)), True

@@ -19,8 +19,9 @@ from ..core.problem import Array, Variables, largest, row_index, row_max
 from ..solvers.highs import run_highs
 from ..solvers.presolve import implied_bounds
 
-MAX_OPEN, MAX_ENTRIES = 500, 5e6  # nodes, and their variables; past that, the search would not end
-LP_SECONDS = 1.0  # nor would it with slower LPs
+# It gives up where more nodes stay open than so many and a share of those done, or LPs are slow.
+FEW_OPEN, OPEN_SHARE, LP_SECONDS = 25, 1 / 3, 1.0
+MAX_ENTRIES = 5e6  # open nodes × variables
 REPLY_TOLERANCE = 1e-6  # a reply that passes the check may be a little better than φ
 NOISE = 1e-11  # of a sum's terms: far more than rounding can add to it
 PENALTY = 1e4  # for breaking the rows, relative to the largest cost
@@ -35,10 +36,11 @@ class Node:
 def bound_by_tree(state: State, box: Variables) -> Iterator[bool]:
     """Best first. `box` is finite, and the linking variables are integers."""
     tree, order = Tree(state, box), count()
+    allowed = np.inf if state.problem.few_decisions else FEW_OPEN
     nodes = [(-np.inf, next(order), Node(np.array([box.lower, box.upper]), -np.inf))]
     while nodes and not state.closes(nodes[0][0]):
         state.prove(nodes[0][0])
-        if len(nodes) > min(MAX_OPEN, MAX_ENTRIES / len(box)):
+        if len(nodes) > min(allowed := allowed + OPEN_SHARE, MAX_ENTRIES / len(box)):
             return
         yield True
         inherited, _, node = heapq.heappop(nodes)
