@@ -1,7 +1,7 @@
 # status feasible
 # objective 20629
-# bound 13327.67148
-# gap 35.4%
+# bound 13457
+# gap 34.8%
 x0 0
 x1 0
 x2 0

@@ -1,7 +1,7 @@
 # status feasible
 # objective 29062
-# bound 21853.29993
-# gap 24.8%
+# bound 22063
+# gap 24.1%
 x0 1
 x1 0
 x2 1
