@@ -82,7 +82,7 @@ def table3(study: Study) -> Iterator[tuple[str, Table]]:
     figures = {method: by_seed(part) for (method,), part in study.by("method")}
     rows, differences = [], []
     for (method,), part in study.by("method"):
-        ours = map(spread, figures[method].values(), (4, 3, 3, 3, 1, 2))
+        ours = map(spread, figures[method].values(), (4, 3, 3, 3, 1, 2), strict=True)
         theirs = published.TABLE_3.get(method.removeprefix("paper: "), ())
         rows.append([method, *ours, part.finished, " / ".join(f"{value:g}" for value in theirs)])
         if method != (deepest := f"{method.partition(':')[0]}: depth 4"):
@@ -131,7 +131,7 @@ def mean_cosine(H: Array) -> float:
 def formulation(study: Study) -> Iterator[tuple[str, Table]]:
     columns = {"variables": 0, "binaries": 0, "rows": 0, "build_seconds": 3, "solver_seconds": 3}
     rows = [
-        [f"{n:g}", method, *map(part.mean, columns, columns.values()), part.finished]
+        [f"{n:g}", method, *map(part.mean, columns, columns.values(), strict=True), part.finished]
         for (n, method), part in study.by("n", "method")
     ]
     header = ["n", "Model", "Variables", "ReLU binaries", "Rows", "Build s", "CBC s", "Finished"]

@@ -289,6 +289,7 @@ def solve(
     if min(refine or 0, gap or 0) < 0 or not (time_limit is None or time_limit > 0):
         raise InputError("refine and gap must not be negative, and time_limit must be positive")
     model = (model or load_model()) if method in ("auto", "gnn") else None
+    problem = problem.copy()
     posed = replace(problem, oracle=oracle) if oracle else problem
     state, limited = State(posed, time_limit or TIME_LIMIT, gap, callback), time_limit is not None
     try:
@@ -320,6 +321,7 @@ def solve(
 def evaluate(problem: Bilevel, x: Decision, *, time_limit: float = TIME_LIMIT) -> Result:
     """The follower's exact reply to your own decision, given by name or in the order of x."""
     expect("the problem", problem, Bilevel)
+    problem = problem.copy()
     state = State(problem, time_limit)
     try:
         with state.step("evaluate"):

@@ -124,7 +124,7 @@ def train(
         raise InputError("training needs a problem and a group; epochs and seed cannot be negative")
     if target not in TARGETS:
         raise InputError(f"{target!r} is not one of {', '.join(TARGETS)}")
-    problems = [replace(bounded(problem), oracle=oracle or problem.oracle) for problem in problems]
+    problems = [bounded(replace(p.copy(), oracle=oracle or p.oracle)) for p in problems]
     settings = preset_for("default", "files")
     settings = replace(
         settings,

@@ -52,7 +52,7 @@ def add_network(target: Any, x: Sequence[Any], problem: Bilevel, model: Model | 
     variables that stand for the leader's. The embedding is exact whichever way it is pushed, for x
     within the problem's bounds and budget row; both are added as rows.
     """
-    model, problem = model or load_model(), bounded(problem)
+    model, problem = model or load_model(), bounded(problem.copy())
     model.check_fit(problem)
     if len(x) != len(problem.x):
         raise InputError(f"the problem has {len(problem.x)} leader variables, not {len(x)}")

@@ -246,7 +246,7 @@ def test_odd_names_and_layouts_change_nothing(tmp_path, change):
 def small_model(names=("x", "z", "y")):
     """max x + 2z + y, where the follower minimises y ≥ 3 − x: 5, against 13 if it maximised."""
     model = pulp.LpProblem("small", pulp.LpMaximize)
-    x, z, y = map(model.add_variable, names, (0, 0, 0), (2, 1, 9), ["Integer"] * 3)
+    x, z, y = map(model.add_variable, names, (0, 0, 0), (2, 1, 9), ["Integer"] * 3, strict=True)
     model += x + 2 * z + y
     return model, x, z, y
 

@@ -16,7 +16,7 @@ from ..solvers.presolve import implied_bounds
 def bounded(problem: Bilevel, deadline: float = np.inf) -> Bilevel:
     """As `with_derived_bounds`, for the steps that need a finite range for each leader variable."""
     problem = with_derived_bounds(problem, deadline)
-    if len(missing := np.argwhere(np.isinf([problem.x.lower, problem.x.upper]))):
+    if len(missing := np.argwhere(np.isinf(np.array([problem.x.lower, problem.x.upper])))):
         side, column = missing[0]
         raise InputError(
             f"leader variable {problem.x_names[column]} has no {('lower', 'upper')[side]} bound, "

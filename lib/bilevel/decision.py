@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +12,7 @@ from .bounds import with_derived_bounds
 from .interdiction import follower_of
 from .result import Result
 
-Decision: TypeAlias = Mapping[str, float] | Result | ArrayLike
+type Decision = Mapping[str, float] | Result | ArrayLike
 NOISE = 1e-6  # that another solver leaves on a whole number or a bound
 
 

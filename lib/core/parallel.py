@@ -147,7 +147,7 @@ def _start_worker(line: Connection) -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # errors reach the parent as exceptions
 
 
-def _run_chunk(function: Callable[[Task], Result], tasks: list[Task]) -> list[Result]:
+def _run_chunk[Task, Result](function: Callable[[Task], Result], tasks: list[Task]) -> list[Result]:
     try:
         _worker.busy = True
         if _worker.interrupted:
@@ -160,7 +160,7 @@ def _run_chunk(function: Callable[[Task], Result], tasks: list[Task]) -> list[Re
         _worker.busy = False
 
 
-def ordered_map(
+def ordered_map[Task, Result](
     function: Callable[[Task], Result],
     tasks: Iterable[Task],
     executor: Executor | None,

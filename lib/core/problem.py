@@ -1,20 +1,17 @@
 """The bilevel mixed-integer linear program on which everything else works."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-Array: TypeAlias = NDArray[Any]
-Sparse: TypeAlias = Any  # scipy.sparse.csr_array; SciPy ships no types
-Limit = TypeVar("Limit", float, Array)
-Oracle: TypeAlias = Callable[["Bilevel", Array], Array | None]
+type Array = NDArray[Any]
+type Sparse = Any  # scipy.sparse.csr_array; SciPy ships no types
+type Oracle = Callable[[Bilevel, Array], Array | None]
 
 # Relative error of a floating-point sum: lets 0.1 + 0.2 fit a capacity of 0.3.
 ROUNDING = 1e-14
@@ -68,7 +65,7 @@ def grain(values: Array) -> float | None:
     return None
 
 
-def with_rounding(limit: Limit) -> Limit:
+def with_rounding[Limit: (float, Array)](limit: Limit) -> Limit:
     """A capacity or budget, widened by the rounding error of the sums compared with it."""
     widened: Limit = limit + np.minimum(ROUNDING * np.abs(limit), 0.25)
     return widened
@@ -86,9 +83,12 @@ class Variables:
     def __getitem__(self, chosen: slice | Array) -> Variables:
         return Variables(self.lower[chosen], self.upper[chosen], self.integer[chosen])
 
+    def copy(self) -> Variables:
+        return Variables(self.lower.copy(), self.upper.copy(), self.integer.copy())
+
     @property
     def finite(self) -> bool:
-        return bool(np.isfinite([self.lower, self.upper]).all())
+        return bool(np.isfinite(self.lower).all() and np.isfinite(self.upper).all())
 
     @cached_property
     def binary(self) -> Array:
@@ -127,12 +127,20 @@ class Rows:
     on_x: Sparse
     on_y: Sparse
     limit: Array
+    names: Array | None = None  # the two halves of an equality or a range share one
 
     def __len__(self) -> int:
         return len(self.limit)
 
     def __getitem__(self, rows: Array) -> Rows:
-        return Rows(self.on_x[rows], self.on_y[rows], self.limit[rows])
+        names = None if self.names is None else self.names[rows]
+        return Rows(self.on_x[rows], self.on_y[rows], self.limit[rows], names)
+
+    def copy(self) -> Rows:
+        on_x, on_y = self.on_x.copy(), self.on_y.copy()
+        for matrix in (on_x, on_y):  # an edit can leave a stored zero
+            matrix.eliminate_zeros()
+        return Rows(on_x, on_y, self.limit.copy(), self.names)
 
     @cached_property
     def matrix(self) -> Sparse:
@@ -183,12 +191,22 @@ class Bilevel:
         state = {field.name: getattr(self, field.name) for field in fields(self)}
         return state | {"pulp_variables": (), "pulp_model": None}
 
+    def copy(self) -> Bilevel:
+        """With arrays of its own, and nothing cached.
+
+        Each public function works on a copy, because users may edit their arrays between calls.
+        """
+        parts = ("x", "y", "f", "g", "q", "leader", "follower")
+        return replace(self, **{name: getattr(self, name).copy() for name in parts})
+
     @cached_property
     def variables(self) -> Variables:
         """x, then y."""
         x, y = self.x, self.y
         return Variables(
-            *map(np.append, (x.lower, x.upper, x.integer), (y.lower, y.upper, y.integer))
+            np.append(x.lower, y.lower),
+            np.append(x.upper, y.upper),
+            np.append(x.integer, y.integer),
         )
 
     @property

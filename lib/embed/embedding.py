@@ -21,11 +21,11 @@ class Linear:
     offset: Array
 
     @staticmethod
-    def of(columns: Array, scale: Array) -> "Linear":
+    def of(columns: Array, scale: Array) -> Linear:
         matrix = sparse.csr_array((scale, columns, np.arange(len(columns) + 1)))
         return Linear(matrix, np.zeros(len(columns)))
 
-    def times(self, matrix: Sparse, offset: Array | float = 0.0) -> "Linear":
+    def times(self, matrix: Sparse, offset: Array | float = 0.0) -> Linear:
         return Linear(matrix @ self.matrix, matrix @ self.offset + offset)
 
     @property

@@ -65,7 +65,7 @@ class Region:
         point[rows[binding], split[binding]] = np.clip(share, 0, 1)
         return np.minimum(reduced, 0).sum(axis=1) - price * room, point, reduced
 
-    def cut(self, slope: Array, ceiling: float) -> "Region | None":
+    def cut(self, slope: Array, ceiling: float) -> Region | None:
         """Add slope·x ≤ ceiling, and shrink the box by reduced costs; None if nothing is left."""
         lower, upper = self.box.lower.copy(), self.box.upper.copy()
         free = np.flatnonzero(lower < upper)
@@ -109,7 +109,7 @@ class Ranges:
     """low ≤ z ≤ high for the input z of every unit, for all x in the region."""
 
     def __init__(
-        self, circuit: Circuit, region: Region, deadline: float, wider: "Ranges | None" = None
+        self, circuit: Circuit, region: Region, deadline: float, wider: Ranges | None = None
     ) -> None:
         self.circuit, self.region, self.deadline = circuit, region, deadline
         size = len(circuit.output)

@@ -68,7 +68,7 @@ class Tightening:
     @staticmethod
     def is_easy(ranges: Ranges, units: int) -> bool:
         box = ranges.region.box
-        return (
+        return bool(
             ranges.undecided <= units or (box.integer & (box.lower < box.upper)).sum() <= FEW_FREE
         )
 

@@ -82,9 +82,8 @@ class Directions:
     def slack(self, x: Array, y: Array) -> Array:
         rows, point = self.rows, np.append(x, y)
         slack = rows.limit - rows.matrix @ point
-        return np.where(
-            slack > TIGHT * (abs(rows.matrix) @ np.abs(point) + np.abs(rows.limit)), slack, 0.0
-        )
+        terms = abs(rows.matrix) @ np.abs(point) + np.abs(rows.limit)
+        return np.asarray(np.where(slack > TIGHT * terms, slack, 0.0))
 
     def continuous(self, x: Array, y: Array, deadline: float) -> list[Array]:
         """Some in the continuous variables alone, which strain no tight row and few others."""

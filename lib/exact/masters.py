@@ -25,7 +25,7 @@ DIRECTION_SECONDS = 0.5
 FEW_OBSTACLES = 20  # a step that has more waits until it is needed
 
 
-def master_for(state: State, box: Variables, margin: float = 0.0) -> "Master":
+def master_for(state: State, box: Variables, margin: float = 0.0) -> Master:
     """`box` bounds x, then y. With a `margin`, the master is for a heuristic."""
     problem, follower = state.problem, follower_of(state.problem)
     if isinstance(follower, Shrinkable) and problem.opposition and not problem.coupled:

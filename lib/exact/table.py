@@ -33,7 +33,7 @@ class Nodes(NamedTuple):
     room: Array  # in the leader's budgets
     open: Array
 
-    def chosen(self, rows: Array) -> "Nodes":
+    def chosen(self, rows: Array) -> Nodes:
         return Nodes(*(part[rows] for part in self))
 
 

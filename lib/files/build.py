@@ -122,8 +122,8 @@ def from_arrays(
         raise InputError(f"the bounds of variable {name} admit no value")
     is_y = _mask("follower columns", follower_columns, n)
     is_follower_row = _mask("follower rows", follower_rows, m)
-    if is_y.all() or not is_y.any():
-        raise InputError("each level needs at least one variable")
+    if not is_y.any():
+        raise InputError("the follower needs at least one variable")
     sense = -1.0 if _yes_or_no("maximise", maximise) else 1.0
     cost, q = sense * _numbers("the objective", objective, n), np.zeros(n)
     q[np.asarray(follower_columns)] = _numbers(

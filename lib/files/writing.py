@@ -35,7 +35,7 @@ def write(problem: Bilevel, path: str | Path) -> None:
     says so. Comments also name the leader's variables where the shorthand has no columns for them.
     """
     expect("the problem", problem, Bilevel)
-    path = Path(path)
+    problem, path = problem.copy(), Path(path)
     if path.suffix.lower() != ".mps":
         raise InputError(f"{path}: the name must end in .mps")
     n, m, offset = len(problem.x), len(problem.y), problem.sense * problem.offset

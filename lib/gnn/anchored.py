@@ -78,7 +78,7 @@ class AnchoredNetwork(GraphNetwork):
 
         return prediction, backward
 
-    def response(self, graph: Graph) -> "Response":
+    def response(self, graph: Graph) -> Response:
         E, c, _ = self.encode(Batch([graph], [graph.origin[None]]))
         return Response(graph, E.reshape(-1, len(KNOTS), 1 + JOINT), c[0], self.W["joint.weight"])
 

@@ -50,7 +50,7 @@ class Batch:
         return sparse.csr_array((weights.astype(self.dtype), (rows, columns)), shape)
 
     @cached_property
-    def at_origin(self) -> "Batch":
+    def at_origin(self) -> Batch:
         """The same graphs with one decision each, the one that the network sees as 0."""
         single = copy.copy(self)
         single.S, single.x = 1, np.zeros_like(self.x[:, :1])

@@ -38,7 +38,7 @@ class Head:
     shared: Array = field(default_factory=lambda: np.zeros(0, int))
     weight: Array = field(default_factory=lambda: np.zeros(0))
 
-    def within(self, box: Variables) -> "Head":
+    def within(self, box: Variables) -> Head:
         """The same units, with each owner that the box fixes folded into the base."""
         fixed = (box.lower == box.upper)[self.owner]
         base = np.where(fixed, np.where(box.lower[self.owner] > 0, *self.base[::-1]), self.base)

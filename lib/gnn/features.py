@@ -38,7 +38,7 @@ class Measures:
             for matrix, size in ((rows.on_y, self.scale), (rows.on_x, self.span))
         )
         self.limit = rows.limit - rows.on_x @ self.origin
-        row, _, value = map(np.append, self.F, self.L)
+        row, _, value = map(np.append, self.F, self.L, strict=True)
         self.row_sum = np.bincount(row, np.abs(value), len(rows))
         self.row_max = row_max(row, value, len(rows))
         self.room = np.clip(ratio(self.limit, self.row_sum), -1, 1)

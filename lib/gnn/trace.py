@@ -41,10 +41,10 @@ class Affine:
     variable: Array
     slope: Array  # (terms, d)
 
-    def times(self, W: Array, bias: Array | float = 0.0) -> "Affine":
+    def times(self, W: Array, bias: Array | float = 0.0) -> Affine:
         return replace(self, constant=self.constant @ W + bias, slope=self.slope @ W)
 
-    def along(self, edges: Edges, count: int) -> "Affine":
+    def along(self, edges: Edges, count: int) -> Affine:
         """A·H: each edge carries all the terms of its source node to its target."""
         target, source, weight = edges
         first = np.searchsorted(self.node, np.arange(len(self.constant) + 1))
@@ -55,11 +55,11 @@ class Affine:
         constant = _sum_into(target, count, source, weight, self.constant)
         return _merged(constant, target[edge], self.variable[term], term, weight[edge], self.slope)
 
-    def mean(self) -> "Affine":
+    def mean(self) -> Affine:
         nodes = np.arange(len(self.constant))
         return self.along((0 * nodes, nodes, np.ones(len(nodes)) / max(len(nodes), 1)), 1)
 
-    def select(self, chosen: Array) -> "Affine":
+    def select(self, chosen: Array) -> Affine:
         kept = chosen[self.node]
         node = (np.cumsum(chosen) - 1)[self.node[kept]]
         return Affine(self.constant[chosen], node, self.variable[kept], self.slope[kept])

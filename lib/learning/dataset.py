@@ -48,7 +48,7 @@ class Group:
     @staticmethod
     def of(
         job: Job, round_: int, size: int, replies: list[Reply | None], anchors: dict[int, Reply]
-    ) -> "Group":
+    ) -> Group:
         problem = job.problem
         x, (follower, leader) = np.tile(problem.x.lower, (size, 1)), np.full((2, size), np.nan)
         for i, reply in enumerate(replies[:size]):

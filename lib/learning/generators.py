@@ -116,7 +116,8 @@ def defence(n: int, rng: np.random.Generator) -> Bilevel:
     gain, damage, effort = rng.integers(spread, 101, (3, n))
     (cost, budget), kept = _budget(n, rng, rng.uniform(0.15, 0.8)), rng.uniform(0, 0.9, 2)
     if rng.random() < 0.5:  # valuable targets are dear for both sides
-        gain, damage, effort, cost = rng.integers(1, 26, n) + rng.integers(1, 26, (4, n))
+        values: Array = rng.integers(1, 26, n) + rng.integers(1, 26, (4, n))
+        gain, damage, effort, cost = values
         budget = cost.sum() * rng.uniform(0.15, 0.8) // 1
     eye, upkeep = sparse.eye_array(n), max(rng.uniform(-0.2, 0.7), 0)
     limits = [budget, max(effort.sum() * rng.uniform(0.03, 0.4) // 1, effort.min())]
@@ -183,7 +184,7 @@ def regulator(n: int, rng: np.random.Generator) -> Bilevel:
 
 def _budget(n: int, rng: np.random.Generator, share: float | None = None) -> tuple[Array, float]:
     """Unit or general costs, and a share of their sum that buys at least one item."""
-    cost = np.ones(n) if rng.random() < 0.5 else rng.integers(1, rng.choice([4, 101]), n)
+    cost: Array = np.ones(n) if rng.random() < 0.5 else rng.integers(1, rng.choice([4, 101]), n)
     return cost, max(cost.sum() * (share or rng.uniform(0.1, 0.35)) // 1, cost.min())
 
 
@@ -196,7 +197,8 @@ def _grid(n: int, rng: np.random.Generator) -> Sparse:
     """Outflow less inflow, nodes × arcs, with the source and the sink last. Arcs lead right, and
     some up, down or diagonally."""
     node = np.arange(n * n).reshape(n, n)
-    pairs = [(np.full(n, n * n), node[:, 0]), (node[:, -1], np.full(n, n * n + 1))]
+    pairs: list[tuple[Array, Array]] = [(np.full(n, n * n), node[:, 0])]
+    pairs.append((node[:, -1], np.full(n, n * n + 1)))
     pairs.append((node[:, :-1], node[:, 1:]))
     for tails, heads in (
         (node[1:], node[:-1]),
@@ -205,8 +207,8 @@ def _grid(n: int, rng: np.random.Generator) -> Sparse:
     ):
         kept = rng.random(tails.shape) < rng.uniform(0, 1.5)
         pairs.append((tails[kept], heads[kept]))
-    tails, heads = (np.concatenate([pair[end].ravel() for pair in pairs]) for end in (0, 1))
-    return _incidence(tails, heads, n * n + 2)
+    starts, ends = (np.concatenate([pair[end].ravel() for pair in pairs]) for end in (0, 1))
+    return _incidence(starts, ends, n * n + 2)
 
 
 def _interdiction(

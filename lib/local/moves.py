@@ -62,7 +62,7 @@ class Moves:
     def __len__(self) -> int:
         return len(self.taken)
 
-    def __getitem__(self, chosen: Array) -> "Moves":
+    def __getitem__(self, chosen: Array) -> Moves:
         return Moves(self.x, self.variables, self.steps, self.taken[chosen], self.change[chosen])
 
     def along(self, weights: Array) -> Array:

@@ -17,7 +17,7 @@ UNSURE_CHOICE = 8  # where guesses are no bounds, they choose among only so many
 MAX_ENTRIES = 2_000_000  # of the decisions × items × rows block in a greedy completion
 
 
-def screen_for(state: State) -> "Screen":
+def screen_for(state: State) -> Screen:
     follower = follower_of(state.problem)
     if isinstance(follower, Packing) and not state.problem.coupled:
         return PackingScreen(state, follower)

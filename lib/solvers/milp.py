@@ -44,7 +44,7 @@ class Milp:
             (np.zeros(0, int), np.zeros(0, int), np.zeros(0))
         ]
 
-    def copy(self) -> "Milp":
+    def copy(self) -> Milp:
         twin = copy.copy(self)
         twin.lower, twin.upper, twin.cost = self.lower.copy(), self.upper.copy(), self.cost.copy()
         twin.entries = list(self.entries)
@@ -131,7 +131,7 @@ class Milp:
         matrix.data *= scale[row_index(matrix)]
         return matrix, self.low * scale, self.high * scale
 
-    def without_fixed(self) -> tuple["Milp", Array]:
+    def without_fixed(self) -> tuple[Milp, Array]:
         """The same model on the columns whose bounds differ, and a mask of those columns."""
         free = self.lower < self.upper
         rows, columns, data = map(np.concatenate, zip(*self.entries, strict=True))

@@ -64,7 +64,7 @@ class Tableau:
             self.pivot(row, column, (self.lower if too_low else self.upper)[self.basic[row]])
         return bool(helpful)
 
-    def halves(self, variable: int, below: int, above: int) -> list["Tableau"]:
+    def halves(self, variable: int, below: int, above: int) -> list[Tableau]:
         lower, upper = self.lower.copy(), self.upper.copy()
         upper[variable], lower[variable] = below, above
         return [replace(self, upper=upper), replace(self, lower=lower)]

@@ -42,7 +42,7 @@ class Study:
     def __len__(self) -> int:
         return len(self["n"])
 
-    def by(self, *keys: str) -> Iterator[tuple[tuple[Any, ...], "Study"]]:
+    def by(self, *keys: str) -> Iterator[tuple[tuple[Any, ...], Study]]:
         """The groups that agree on the keys, sorted by n if it leads, else as first met."""
         labels = list(zip(*(self[key].tolist() for key in keys), strict=True))
         for label in sorted(dict.fromkeys(labels), key=lambda k: k[0] if keys[0] == "n" else 0):
