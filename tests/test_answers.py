@@ -1,6 +1,5 @@
 """Answers by name, solution files, starts, gaps and progress."""
 
-import ctypes
 import json
 import re
 from dataclasses import replace
@@ -9,7 +8,6 @@ import numpy as np
 import pulp
 import pytest
 from helpers import INSTANCES, enumerated_cost, run_stage, small_knapsack, tiny_bilevel
-from scipy import optimize
 
 import lib
 from lib import InputError, evaluate, from_pulp, read, read_solution, solve, write
@@ -55,7 +53,6 @@ def test_names_reach_the_result_and_the_pulp_variables():
 
 @pytest.mark.parametrize("shorthand", [True, False])
 def test_names_and_a_maximum_survive_a_file(tmp_path, shorthand):
-    pytest.importorskip("highspy")
     problem = small_knapsack(np.random.default_rng(0), 3)
     names = "site é", "RHS", "*x", "#1", "site_é", "$"
     problem = replace(problem, names=names, sense=-1.0, offset=7.0, f=problem.f + (not shorthand))
@@ -167,18 +164,3 @@ def test_only_a_long_solve_is_logged(monkeypatch, capsys):
     with report.gain_log("slow") as log:
         log(gain)
     assert capsys.readouterr().err == "slow:    0.50 s  objective 10  bound 8  gap 20%  network\n"
-
-
-def test_what_highs_prints_from_c_is_dropped_but_not_the_users_output(monkeypatch, capfd):
-    real, libc = optimize.milp, ctypes.CDLL(None)
-
-    def chatty(**arguments):
-        libc.printf(b"HighsMipSolverData\n")
-        libc.fflush(None)
-        print("mine", flush=True)
-        return real(**arguments)
-
-    monkeypatch.setattr(optimize, "milp", chatty)
-    monkeypatch.setattr("lib.solvers.highs._idle", [])
-    solve(multiknapsack(14, np.random.default_rng(0)), method="exact", gap=0.9)
-    assert set(capfd.readouterr().out.split()) == {"mine"}

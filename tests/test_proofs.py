@@ -12,13 +12,13 @@ import numpy as np
 import pytest
 from helpers import ROOT, enumerated_optimum, tiny_bilevel
 from rationals import trial
-from scipy import optimize, sparse
+from scipy import sparse
 
 from lib import SolverError, from_arrays, read, solve
 from lib.bilevel.bounds import bounded
-from lib.solvers import highs
+from lib.solvers import highs, supervisor
 from lib.solvers.certify import solve_milp
-from lib.solvers.milp import Milp
+from lib.solvers.milp import Milp, Outcome
 from lib.solvers.rational import as_typed, solve_rational
 
 RIGHT_ANSWERS = {
@@ -58,7 +58,6 @@ def no_exact_arithmetic(monkeypatch):
 
 @pytest.mark.parametrize("name", RIGHT_ANSWERS)
 def test_files_that_invite_a_false_answer(name):
-    pytest.importorskip("highspy")
     problem, right = read(ROOT / "tests" / "cases" / f"{name}.mps"), RIGHT_ANSWERS[name]
     for method in ("exact", "auto"):
         result = solve(problem, method=method)
@@ -167,14 +166,8 @@ def test_floats_stand_for_the_numbers_typed():
 
 
 def test_a_verdict_of_infeasible_needs_a_second_opinion(monkeypatch, no_exact_arithmetic):
-    real = optimize.milp
-
-    def presolve_errs(**arguments):
-        wrong = optimize.OptimizeResult(status=2, x=None)
-        return wrong if arguments["options"].get("presolve", True) else real(**arguments)
-
-    monkeypatch.setattr(optimize, "milp", presolve_errs)
-    monkeypatch.setattr(highs, "_idle", [])
+    monkeypatch.setattr(highs, "solve", lambda *_: Outcome("infeasible", None, np.inf))
+    monkeypatch.setattr(supervisor, "_idle", [])
     for seed in range(10):
         problem = tiny_bilevel(np.random.default_rng(seed))
         assert solve(problem, method="exact").objective == pytest.approx(
@@ -188,7 +181,7 @@ def test_a_late_failure_keeps_the_verified_solution(monkeypatch):
 
     problem = tiny_bilevel(np.random.default_rng(0), coupled=False)
     monkeypatch.setattr("lib.exact.cutting.bound_milp", crash)
-    monkeypatch.setattr("lib.exact.tree.run_highs", crash)
+    monkeypatch.setattr("lib.exact.tree.solve_lp", crash)
     result = solve(problem, method="exact")
     assert result.status == "feasible" and result.message.endswith("stopped early: HiGHS crashed")
     assert problem.sense * (result.bound - enumerated_optimum(problem)) <= 0
@@ -203,10 +196,10 @@ def market_split(rows=5):
 
 
 def test_a_highs_that_ignores_its_limit_is_killed(monkeypatch):
-    monkeypatch.setattr(highs, "HELPER", "import time; time.sleep(600)")
-    monkeypatch.setattr(highs, "_idle", [])
+    monkeypatch.setattr(supervisor, "HELPER", "import time; time.sleep(600)")
+    monkeypatch.setattr(supervisor, "_idle", [])
     assert solve_milp(market_split(), time.perf_counter() + 0.7).status == "stopped"
-    assert not highs._idle
+    assert not supervisor._idle
 
 
 def test_ctrl_c_ends_a_long_highs_solve_and_the_next_one_works():
@@ -216,7 +209,7 @@ def test_ctrl_c_ends_a_long_highs_solve_and_the_next_one_works():
         solve_milp(market_split(), np.inf)
     signal.signal(signal.SIGINT, previous)
     model = Milp()
-    columns = model.add_columns(np.zeros(highs.SMALL + 1), 1.0, cost=-1.0)
+    columns = model.add_columns(np.zeros(supervisor.SMALL + 1), 1.0, cost=-1.0)
     model.add_rows([(np.ones((1, len(columns))), columns)], high=7.5)
     assert solve_milp(model, np.inf).bound == pytest.approx(-7.5)
 

@@ -15,7 +15,7 @@ from ..bilevel.state import State
 from ..core.errors import OVERTIME, InputError, SolverError, seconds_left
 from ..core.problem import Array, Bilevel, Rows, Variables, grain, row_index
 from ..files.writing import write
-from ..solvers.certify import DELICATE
+from ..solvers.opinions import DELICATE
 from ..solvers.programs import find_program, run_program
 
 DIGITS = 6  # that MibS prints, of x too

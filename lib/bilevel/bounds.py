@@ -8,8 +8,9 @@ from scipy.sparse import csgraph
 
 from ..core.errors import InputError, seconds_left
 from ..core.problem import Bilevel, Rows, Variables, free_ways
-from ..solvers.certify import DELICATE, solve_milp
+from ..solvers.certify import solve_milp
 from ..solvers.milp import Milp
+from ..solvers.opinions import DELICATE
 from ..solvers.presolve import implied_bounds
 
 

@@ -11,9 +11,10 @@ from scipy import sparse
 
 from ..core.errors import InputError, OutOfTime, SolverError, Unbounded, seconds_left
 from ..core.problem import ROUNDING, Array, Bilevel, Reply, grain, largest, row_index, row_max
-from ..solvers.certify import DELICATE, PRECISION, exact_effort, solve_milp
-from ..solvers.highs import run_highs
+from ..solvers.certify import PRECISION, exact_effort, solve_milp
+from ..solvers.lp import solve_lp
 from ..solvers.milp import Milp, Outcome
+from ..solvers.opinions import DELICATE
 from ..solvers.rational import solve_rational, within_reach
 from .cuts import add_value_cut
 
@@ -130,20 +131,14 @@ class Follower:
         problem, rows = self.problem, self.problem.follower
         scale = row_max(row_index(rows.on_y), rows.on_y.data, len(rows))
         scale[scale == 0] = 1.0
-        result = run_highs(
-            "linprog",
-            rows.on_y,
-            deadline,
-            c=-problem.q / largest(problem.q),
-            A_ub=sparse.diags_array(1 / scale) @ rows.on_y,
-            b_ub=(rows.limit - rows.on_x @ x) / scale,
-            bounds=np.column_stack([problem.y.lower, problem.y.upper]),
-        )
-        if result.status == 1:
+        matrix, limit = sparse.diags_array(1 / scale) @ rows.on_y, rows.limit - rows.on_x @ x
+        unit, bounds = largest(problem.q), (problem.y.lower, problem.y.upper)
+        lp = solve_lp(-problem.q / unit, matrix, limit / scale, bounds, deadline)
+        if lp is not None and lp.status == "stopped":
             raise OutOfTime
-        if result.status != 0:
+        if lp is None or lp.values is None or lp.duals is None:
             return None
-        return -result.ineqlin.marginals * largest(problem.q) / scale, result.x
+        return lp.duals * unit / scale, lp.values
 
     def add_cut(
         self, model: Milp, x: Array, y: Array, reply: Reply, deadline: float, margin: float = 0.0

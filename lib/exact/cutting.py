@@ -10,7 +10,7 @@ from ..bilevel.interdiction import follower_of
 from ..bilevel.state import State
 from ..core.errors import SolverError
 from ..core.problem import Bilevel, Variables, largest
-from ..solvers.certify import Leeway, bound_milp
+from ..solvers.certify import bound_milp
 from .dual import Dual
 from .masters import master_for
 
@@ -33,7 +33,7 @@ def bound_by_cuts(state: State, box: Variables) -> Iterator[bool]:
         small, gap = len(model.cost) <= SMALL_MASTER, state.cost - state.bound
         slack = LOOSE * gap if loose and gap < np.inf and not (small and thin) else 0.0
         deadline = min(start + seconds, state.last_moment)
-        outcome = bound_milp(model, deadline, Leeway(cutoff_for(state), slack), small and thin)
+        outcome = bound_milp(model, deadline, cutoff_for(state), slack, small and thin)
         late = time.perf_counter() >= deadline
         seconds = max(seconds, 4 * (time.perf_counter() - start))
         inside = state.best is not None and state.best.x[problem.linking].tobytes() not in excluded
@@ -75,7 +75,7 @@ def bound_by_dual(state: State, dual: Dual) -> Iterator[bool]:
     while True:
         start = time.perf_counter()  # some time is kept for the repair
         deadline = start + min(seconds, 0.95 * (state.last_moment - start))
-        outcome = bound_milp(dual.model, deadline, Leeway(cutoff_for(state) + dual.loss))
+        outcome = bound_milp(dual.model, deadline, cutoff_for(state) + dual.loss)
         if outcome.values is not None:
             state.repair(outcome.values[dual.x])
         if state.contradicts(outcome.bound - dual.loss):

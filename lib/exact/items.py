@@ -9,8 +9,8 @@ from ..bilevel.interdiction import Knapsack, zero_sum_packing
 from ..bilevel.leader import Domain, nearly_best
 from ..bilevel.prices import relaxation_prices
 from ..core.problem import Array, Bilevel, Rows, grain, largest, with_rounding
-from ..solvers.highs import run_highs
 from ..solvers.knapsack import profit_ratio
+from ..solvers.lp import solve_lp
 from ..solvers.rational import as_typed
 
 MAX_USES = 1_000_000  # leader's rows × items
@@ -81,9 +81,8 @@ def knapsack_items(given: Bilevel, deadline: float = np.inf) -> Items | None:
         profit = profit.astype(np.min_scalar_type(int(profit.sum())))
     if len(room) > 1:  # any mixture is valid; the duals of the most harmful fractional x are good
         harm = relaxation_prices(problem, deadline).harm + follower.per_blocker(abs(problem.q)) / 10
-        arguments = {"c": -harm / largest(harm), "A_ub": use, "b_ub": room, "bounds": (0, 1)}
-        lp = run_highs("linprog", rows.on_x, deadline, **arguments)
-        mixture = np.maximum(-lp.ineqlin.marginals, 0) if lp.status == 0 else mixture
+        lp = solve_lp(-harm / largest(harm), use, room, (0, 1), deadline)
+        mixture = mixture if lp is None or lp.duals is None else lp.duals
     use = np.where(blocker[:, None] >= 0, use.T[blocker], 0.0)
     packing = profit, follower.weight[items], with_rounding(float(follower.capacity.sum()))
     return Items(problem, keeps, items, blocker, *packing, use, room, mixture)

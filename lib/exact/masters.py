@@ -15,8 +15,8 @@ from ..bilevel.state import State
 from ..core.errors import OutOfTime
 from ..core.problem import Array, Reply, Sparse, Variables, largest
 from ..local.moves import ranked_moves
-from ..solvers.certify import DELICATE
 from ..solvers.milp import Milp
+from ..solvers.opinions import DELICATE
 from .directions import Directions, is_optimal
 
 CUTS_A_ROUND = 40  # from known replies, where a cut is one row

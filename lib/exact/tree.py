@@ -16,7 +16,7 @@ from ..bilevel.interdiction import follower_of
 from ..bilevel.state import State
 from ..core.errors import seconds_left
 from ..core.problem import Array, Variables, largest, row_index, row_max
-from ..solvers.highs import run_highs
+from ..solvers.lp import solve_lp
 from ..solvers.presolve import implied_bounds
 
 # It gives up where more nodes stay open than so many and a share of those done, or LPs are slow.
@@ -82,24 +82,20 @@ class Tree:
         if (box[0] > box[1]).any():
             return None
 
-        unit, deadline = (
-            largest(self.cost),
-            min(time.perf_counter() + LP_SECONDS, state.last_moment),
-        )
-        result = run_highs(
-            "linprog",
-            matrix,
+        unit = largest(self.cost)
+        deadline = min(time.perf_counter() + LP_SECONDS, state.last_moment)
+        lp = solve_lp(
+            np.append(self.cost[free] / unit, PENALTY),  # so that there are always prices
+            sparse.hstack([matrix, -np.ones((len(rows), 1))]),
+            limit,
+            (np.append(box[0, free], 0.0), np.append(box[1, free], np.inf)),
             deadline,
-            c=np.append(self.cost[free] / unit, PENALTY),  # so that there are always prices
-            A_ub=sparse.hstack([matrix, -np.ones((len(rows), 1))]),
-            b_ub=limit,
-            bounds=np.vstack([box[:, free].T, [0.0, np.inf]]),
-            options={"presolve": False},
+            presolve=False,
         )
         seconds_left(deadline)
         prices, point[free], reduced = 0 * limit, box[0, free], self.cost.copy()
-        if result.status == 0:
-            prices, point[free] = unit * np.maximum(-result.ineqlin.marginals, 0), result.x[:-1]
+        if lp is not None and lp.values is not None and lp.duals is not None:
+            prices, point[free] = unit * lp.duals, lp.values[:-1]
         reduced[free] += prices @ matrix
         bound = float((reduced * box).min(axis=0).sum() - prices @ limit - self.error)
         if state.closes(bound) or (room := min(state.cost, self.worst) - bound) < 0:

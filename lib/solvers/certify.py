@@ -1,87 +1,76 @@
 """Solve a MILP, and claim only what the precision carries.
 
 A solution is checked against the rows as given. On delicate numbers, a small model is solved in
-exact arithmetic; a larger one is tamed, solved twice, and split where a solution fails its check.
+exact arithmetic; a larger one needs two runs that agree, and is split where a solution fails its
+check.
 """
 
 from contextlib import suppress
-from dataclasses import astuple, dataclass, replace
+from dataclasses import replace
 
 import numpy as np
-from scipy import optimize
 
 from ..core.errors import OutOfTime
 from ..core.problem import Array, broken_rows, row_index, row_max
-from .highs import run_highs
+from . import highs
 from .milp import Milp, Outcome
+from .opinions import DELICATE, Opinions, run_once
 from .presolve import tamed
 from .programs import GRACE
 from .rational import solve_rational
+from .task import Options
 
-DELICATE = 1e5  # the spread of a model's numbers past which one run of HiGHS is no proof
-PERILOUS = 1e7  # and past which, if taming leaves it, two runs have been wrong together
+PERILOUS = 1e7  # the spread past which, if taming leaves it, two runs have been wrong together
 TINY, BRIEF, FULL = 20_000, 200_000, 5_000_000  # efforts in exact arithmetic; the last takes 0.5 s
 MAX_PARTS = 500
-FRAGILE_ROWS = 1000  # HiGHS's presolve has crashed on a larger master with nearly parallel rows
 PRECISION = 1e-9  # of an optimum, relative to its terms
-OPTIONS = {
-    "mip_abs_gap": 1e-9,
-    "mip_feasibility_tolerance": 1e-9,
-    # On problems of a follower's size these cost several times the search that they save.
-    "mip_heuristic_effort": 0.0,
-    "mip_heuristic_run_rins": False,
-    "mip_heuristic_run_rens": False,
-    "mip_heuristic_run_root_reduced_cost": False,
-    "mip_heuristic_run_feasibility_jump": False,
-    "mip_pool_soft_limit": 10,
-}
-# On masters, branching on pseudocosts and keeping few cuts saves about a third.
-LEAN = {"mip_pscost_minreliable": 0, "mip_pool_soft_limit": 1}
-LEAN |= {"mip_lp_age_limit": 1, "mip_pool_age_limit": 1}
 
 
-@dataclass(frozen=True)
-class Leeway:
-    """A master's search may skip all that costs more than `cutoff`, and leave `slack` open."""
+def solve_milp(
+    model: Milp, deadline: float, gap: float = 0.0, claimed: Array | None = None
+) -> Outcome:
+    """`optimal` is within the relative `gap`. What time or precision leaves open is `stopped`.
 
-    cutoff: float = np.inf
-    slack: float = 0.0
-
-
-def solve_milp(model: Milp, deadline: float, gap: float = 0.0) -> Outcome:
-    """`optimal` is within the relative `gap`. What time or precision leaves open is `stopped`."""
+    A `claimed` optimum, from an earlier run, is confirmed or beaten by another solver.
+    """
     outcome, effort = Outcome("stopped"), exact_effort(model)
     with suppress(OutOfTime):
         if exact := solve_rational(model, effort, deadline):
             return exact
-        outcome = _search(model, effort > TINY, deadline, gap)
+        outcome = _search(model, deadline, gap, claimed)
         if outcome.status == "stopped" and effort < FULL:
             return solve_rational(model, FULL, deadline) or outcome
     return outcome
 
 
-def bound_milp(model: Milp, deadline: float, leeway: Leeway, confirm: bool = False) -> Outcome:
-    """A proved bound, and the rounded point behind it, which is not checked.
+def bound_milp(
+    model: Milp, deadline: float, cutoff: float, slack: float = 0.0, confirm: bool = False
+) -> Outcome:
+    """A proved bound on a master, and the rounded point behind it, which is not checked.
 
+    The search may skip all that costs more than `cutoff`, and leave a gap of `slack` open.
     `confirm` asks for a second opinion even where the numbers are ordinary.
     """
-    effort = exact_effort(model)
-    if exact := solve_rational(model, effort, deadline):
+    if exact := solve_rational(model, exact_effort(model), deadline):
         return exact
-    runs = _opinions(model, effort > TINY, confirm, deadline, 0.0, leeway)
-    runs.sort(key=lambda run: run.bound)
+    options = Options(cutoff=cutoff, absolute_gap=slack, master=True)
+    opinions = Opinions(model, options, deadline, confirm)
+    for _ in opinions:
+        if len(opinions.runs) >= opinions.needed:
+            break
+    runs = sorted(opinions.runs, key=lambda run: run.bound) or [Outcome("stopped")]
     points = (model.snap(run.values) for run in runs if run.values is not None)
-    return replace(runs[0], values=next(points, None))
+    return replace(runs[0], values=next(points, None), bound=opinions.bound())
 
 
 def guess_milp(model: Milp, deadline: float, cutoff: float = np.inf, gap: float = 1e-4) -> Outcome:
     """One run that proves nothing, for a heuristic."""
-    options = OPTIONS | {"mip_rel_gap": gap, "mip_feasibility_tolerance": 1e-7}
     (rest, free), values = model.without_fixed(), model.lower.copy()
     if not free.any():
         return solve_milp(model, deadline)
-    leeway = Leeway(cutoff - float(model.cost[~free] @ values[~free]))
-    outcome = _run(rest, 0.0, options, deadline, leeway) or Outcome("stopped")
+    options = Options(tolerance=1e-7, gap=gap, cutoff=cutoff, master=True)
+    constant = float(model.cost[~free] @ values[~free])
+    outcome = run_once(highs.solve, rest, options, deadline, constant) or Outcome("stopped")
     if outcome.values is None:
         return Outcome(outcome.status)
     values[free] = outcome.values
@@ -97,30 +86,42 @@ def exact_effort(model: Milp) -> int:
     return FULL if relaxation and relaxation[0].spread > PERILOUS else BRIEF
 
 
-def _search(model: Milp, delicate: bool, deadline: float, gap: float) -> Outcome:
+def _search(model: Milp, deadline: float, gap: float, claimed: Array | None) -> Outcome:
     best, least, unsettled = None, np.inf, []
+    finest = np.abs(model.cost[model.cost != 0]).min(initial=1.0)
+
+    def closes(bound: float) -> bool:
+        size = 0.0 if best is None else float(np.abs(model.cost) @ np.abs(best))
+        return bool(bound >= least - (gap + PRECISION) * (size + finest))
+
     parts = [(model, -np.inf)]
     with suppress(OutOfTime):
         for _ in range(MAX_PARTS):
             if not parts:
                 break
             part, bound = parts[-1]
-            runs = _opinions(part, delicate, False, deadline, gap)
-            if any(run.status == "unbounded" for run in runs):
-                return Outcome("unbounded")
-            bound = max(bound, min(run.bound for run in runs))
-            parts[-1] = part, bound
-            points = [run.values for run in runs if run.values is not None]
-            for point in points:
-                found = _checked(part, point, deadline)
-                if found is not None and model.cost @ found < least:
-                    best, least = found, float(model.cost @ found)
+            first = claimed if part is model else None
+            opinions = Opinions(part, Options(gap=gap), deadline, claimed is not None, first)
+            verified = np.inf  # the least cost of a checked point in this part
+            for run in opinions:
+                found = None if run.values is None else _checked(part, run.values, deadline)
+                if found is not None:
+                    verified = min(verified, float(model.cost @ found))
+                    if verified < least:
+                        best, least = found, verified
+                if opinions.unbounded:
+                    return Outcome("unbounded")
+                standing = opinions.standing(verified)
+                if len(standing) < opinions.needed or run.status == "unbounded":
+                    continue
+                # Another run helps only if it could confirm a bound that would close the part.
+                if closes(opinions.bound(verified)) or not closes(standing[0].bound):
+                    break
             parts.pop()
-            size = 0.0 if best is None else float(np.abs(model.cost) @ np.abs(best))
-            finest = np.abs(model.cost[model.cost != 0]).min(initial=1.0)
-            if bound >= least - (gap + PRECISION) * (size + finest):
+            if closes(bound := max(bound, opinions.bound(verified))):
                 continue
-            finished = all(run.status != "stopped" for run in runs)
+            points = [run.values for run in opinions.runs if run.values is not None]
+            finished = all(run.status != "stopped" for run in opinions.runs)
             pieces = _split(part, min(points, key=model.cost.dot)) if finished and points else []
             parts += [(piece, bound) for piece in pieces]
             unsettled += [bound] * (not pieces)
@@ -129,82 +130,6 @@ def _search(model: Milp, delicate: bool, deadline: float, gap: float) -> Outcome
     if best is None:
         return Outcome("infeasible", None, np.inf)
     return Outcome("optimal", best, least - gap * float(np.abs(model.cost) @ np.abs(best)))
-
-
-def _opinions(
-    model: Milp,
-    delicate: bool,
-    confirm: bool,
-    deadline: float,
-    gap: float,
-    leeway: Leeway | None = None,
-) -> list[Outcome]:
-    """One run where that is proof, else two."""
-    relaxation = tamed(model) if delicate else (model, 0.0)
-    if relaxation is None:
-        return [Outcome("infeasible", None, np.inf)]
-    model, constant = relaxation
-    first = _run(model, constant, OPTIONS | {"mip_rel_gap": gap}, deadline, leeway)
-    confirm |= delicate and model.spread > DELICATE
-    if first and first.status == "stopped":  # no time is left to confirm its bound
-        return [replace(first, bound=-np.inf) if confirm else first]
-    if first and first.values is not None and (gap or not confirm):
-        return [first]
-    # Presolve and tight tolerances have each lost solutions; a wide one lets a big-M leak.
-    options = {"mip_feasibility_tolerance": min(max(1e-3 / model.spread, 1e-9), 1e-6)}
-    if (model.integer & (model.lower < model.upper)).any():
-        # Solvers miss a solution that only just fits, so widen the rows.
-        model, matrix = model.copy(), model.matrix
-        share = np.where(model.integer, 1e-12, 1e-8)[matrix.indices]
-        margin = row_max(row_index(matrix), share * matrix.data, len(model.low))
-        model.low, model.high = model.low - margin, model.high + margin
-    options |= {"presolve": False, "mip_rel_gap": gap}
-    second = _run(model, constant, OPTIONS | options, deadline, leeway)
-    if first and second and first.values is not None and second.values is not None:
-        # Its wider tolerances gain it a little, which refutes nothing.
-        slack = 1e-5 * float(np.abs(model.cost) @ np.abs(second.values))
-        if second.bound + slack >= first.bound:
-            second = Outcome(second.status, second.values, first.bound)
-    # A run that fails confirms nothing, but ordinary numbers need only the cautious one.
-    runs = [first, second] if first or confirm else [second]
-    return [run or Outcome("stopped") for run in runs]
-
-
-def _run(
-    model: Milp,
-    constant: float,
-    options: dict[str, float],
-    deadline: float,
-    leeway: Leeway | None,
-) -> Outcome | None:
-    """None if HiGHS fails, or cannot tell unbounded from infeasible."""
-    scale, (matrix, low, high) = model.cost_scale, model.scaled_rows()
-    cutoff, slack = astuple(leeway or Leeway())
-    if leeway:
-        options = options | LEAN | {"objective_bound": (cutoff - constant) * scale}
-    if slack:
-        options = options | {"mip_abs_gap": slack * scale}
-    if not model.integer.any():  # SciPy is slow to check options, so pass only those for an LP
-        options = {"primal_feasibility_tolerance": 1e-9, "presolve": options.get("presolve", True)}
-    result = run_highs(
-        "milp",
-        matrix,
-        deadline,
-        leeway is not None and len(low) > FRAGILE_ROWS,
-        c=model.cost * scale,
-        integrality=model.integer,
-        bounds=(model.lower, model.upper),
-        constraints=optimize.LinearConstraint(matrix, low, high),
-        options=options,
-    )
-    if result.status not in (0, 1):
-        verdicts = {2: Outcome("infeasible", None, cutoff), 3: Outcome("unbounded")}
-        return verdicts.get(result.status)
-    bound = result.get("mip_dual_bound")
-    if result.status == 0 and not (slack and model.integer.any()):
-        bound = result.fun
-    bound = -np.inf if bound is None else min(bound / scale + constant, cutoff)
-    return Outcome("stopped" if result.status else "optimal", result.x, bound)
 
 
 def _checked(model: Milp, point: Array, deadline: float) -> Array | None:

@@ -19,6 +19,7 @@ class Outcome:
     values: Array | None = None
     bound: float = -np.inf  # on the optimum
     exact: Fraction | None = None  # the optimum, where exact arithmetic found it
+    duals: Array | None = None  # of an LP's rows
 
 
 def moderate(size: ArrayLike) -> Array:

@@ -3,15 +3,14 @@
 from contextlib import suppress
 
 import numpy as np
-from scipy import sparse
 
 from ..core.errors import SolverError, seconds_left
 from ..core.problem import ROUNDING, Array, Sparse, with_rounding
 from .cbc import QUICK, solve_pulp
-from .certify import DELICATE
-from .highs import run_highs
 from .knapsack import TooManyStates
+from .lp import solve_lp
 from .milp import Milp
+from .opinions import DELICATE
 
 MAX_ENTRIES = 5_000_000  # rows × states
 MAX_FLIPPED = 62  # items; a state names its flips in one integer
@@ -30,13 +29,11 @@ def solve_packing(profit: Array, use: Array, capacity: Array, deadline: float) -
     if len(items) == 0:
         return solution
     p, use, scale = profit[items], use[:, items], np.where(capacity > 0, capacity, 1.0)
-    rows = sparse.csr_array(use / scale[:, None])
-    arguments = {"c": -p / p.max(), "A_ub": rows, "b_ub": capacity / scale, "bounds": (0, 1)}
-    lp = run_highs("linprog", rows, deadline, **arguments)
-    if lp.status != 0:
+    lp = solve_lp(-p / p.max(), use / scale[:, None], capacity / scale, (0, 1), deadline)
+    if lp is None or lp.values is None or lp.duals is None:
         raise TooManyStates
-    prices = np.maximum(-lp.ineqlin.marginals, 0) * p.max() / scale
-    reduced, packed = p - prices @ use, lp.x > 1 - 1e-9
+    prices = lp.duals * p.max() / scale
+    reduced, packed = p - prices @ use, lp.values > 1 - 1e-9
     bound = prices @ capacity + np.maximum(reduced, 0).sum()
     sign, noise = np.where(packed, -1.0, 1.0), 100 * ROUNDING * bound
     loss = -sign * reduced  # negative only by the LP's rounding, which `spare` allows for

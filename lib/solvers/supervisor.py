@@ -1,0 +1,100 @@
+"""Run HiGHS or SCIP so that a deadline or Ctrl-C always stops it.
+
+Neither hears Python's signals, and HiGHS's presolve ignores the clock. So only a short try on a
+small model runs in this process; the rest goes to a helper process, which can be killed.
+"""
+
+import atexit
+import os
+import pickle
+import subprocess
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from ..core.errors import SolverError, seconds_left
+from .milp import Outcome
+from .programs import killed_after
+from .task import Solver, Task
+
+SHORT_TRY = 0.5  # seconds
+SMALL = 50_000  # nonzeros
+LONG_ROWS = 5e6  # Σ length² over the rows, with which presolve's time grows; this is 0.3 s
+HELPER = """
+import os, pickle, queue, sys, threading, time
+answers, tasks = os.fdopen(os.dup(1), "wb"), queue.SimpleQueue()
+os.dup2(2, 1)
+def listen():
+    try:
+        while True:
+            tasks.put(pickle.load(sys.stdin.buffer))
+    finally:
+        os._exit(0)
+threading.Thread(target=listen).start()
+try:
+    while True:
+        solver, task, end = tasks.get()
+        pickle.dump(solver(task, max(end - time.time(), 0.0)), answers)
+        answers.flush()
+finally:
+    os._exit(1)
+"""
+_idle: list[subprocess.Popen[bytes]] = []
+
+
+def run(solver: Solver, task: Task, deadline: float, apart: bool = False) -> Outcome | None:
+    """`apart` keeps the solver out of this process, so that a crash is only an error."""
+    seconds = min(seconds_left(deadline), SHORT_TRY)
+    long_rows = np.square(np.diff(task.matrix.indptr), dtype=float).sum() / LONG_ROWS
+    if long_rows > 20:
+        task = replace(task, options=replace(task.options, presolve=False))
+    outcome: Outcome | None = Outcome("stopped")
+    if task.matrix.nnz <= SMALL and long_rows <= 1 and not (_idle or apart):
+        outcome = solver(task, seconds)
+    if outcome is None or outcome.status != "stopped" or time.perf_counter() >= deadline:
+        return outcome
+
+    helper = _take_helper()
+    left = min(max(deadline - time.perf_counter(), 0.0), 1e6)
+    with killed_after(helper, left) as killed:
+        try:
+            assert helper.stdin and helper.stdout
+            pickle.dump((solver, task, time.time() + left), helper.stdin)
+            helper.stdin.flush()
+            outcome = pickle.load(helper.stdout)
+        except (EOFError, OSError, pickle.UnpicklingError) as error:
+            if not killed.is_set():
+                raise SolverError("a MILP solver crashed") from error
+    if not killed.is_set():
+        _idle.append(helper)
+    return outcome
+
+
+def _take_helper() -> subprocess.Popen[bytes]:
+    """One that no other thread is using. It ends when its input closes, so also with us."""
+    try:
+        return _idle.pop()
+    except IndexError:
+        path = os.pathsep.join(map(str, [*sys.path, Path(__file__).parents[2]]))
+        return subprocess.Popen(
+            [sys.executable, "-P", "-c", HELPER],
+            env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": path},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,  # a Ctrl-C at an idle prompt must not end it
+        )
+
+
+@atexit.register
+def _dismiss_helpers() -> None:
+    while _idle:
+        with _idle.pop() as helper:
+            helper.kill()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_idle.clear)
