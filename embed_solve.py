@@ -37,6 +37,7 @@ from lib.core.problem import Array, Bilevel, Oracle, Reply
 from lib.embed.embedding import embed_plain, embed_reduced
 from lib.embed.surrogate import Candidate, Guide, Surrogate
 from lib.embed.tighten import CORES, Tightening, core
+from lib.exact.enumeration import bound_by_enumeration
 from lib.exact.schedule import BOUND_SECONDS, confine, start_from_prices, take_turns
 from lib.files.instances import blaming, find_instances, read
 from lib.files.report import decision_lines, gain_log, json_row, table_header, table_row
@@ -292,21 +293,30 @@ def solve(
     problem = problem.copy()
     posed = replace(problem, oracle=oracle) if oracle else problem
     state, limited = State(posed, time_limit or TIME_LIMIT, gap, callback), time_limit is not None
-    try:
-        if start is not None:
-            with state.step("start"), blaming("the start"):
-                state.adopt(reply_to(posed, start, state.last_moment))
-        derive = with_derived_bounds if method in ("auto", "exact") else bounded
+    derive = with_derived_bounds if method in ("auto", "exact") else bounded
+
+    def run_method() -> None:
         state.problem = derive(posed, state.last_moment)
-        if method in BASELINES:
+        if not len(problem.x):  # no method has anything to decide
+            with state.step("enumeration"):
+                list(bound_by_enumeration(state, np.zeros((1, 0))))
+        elif method in BASELINES:
             with state.step(method):
                 BASELINES[method](state)
         elif method == "gnn" and model is not None:
             by_network(state, model, limited, solver, search, formulation, refine)
         else:
             by_all_steps(state, model, limited, solver)
-    except OutOfTime:
-        pass
+
+    try:
+        if start is not None:
+            with state.step("start"), blaming("the start"):
+                state.adopt(reply_to(posed, start, state.last_moment))
+        with state.surviving("the solve"):
+            run_method()
+            while state.audit() and not state.done:  # the steps have worked from a wrong cost
+                state.end = state.limit
+                run_method()
     except Unbounded:
         state.unbounded = True
     except KeyboardInterrupt:
@@ -326,6 +336,7 @@ def evaluate(problem: Bilevel, x: Decision, *, time_limit: float = TIME_LIMIT) -
     try:
         with state.step("evaluate"):
             state.adopt(reply_to(problem, x, state.last_moment))
+        state.audit()
     except Unbounded:
         state.unbounded = True
     return state.result(problem)

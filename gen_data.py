@@ -29,7 +29,7 @@ from lib.bilevel.prices import relaxation_prices
 from lib.bilevel.state import State
 from lib.core.errors import InputError, OutOfTime, SolverError
 from lib.core.parallel import ordered_map, progress_bar, workers
-from lib.core.problem import Array, Bilevel, Reply
+from lib.core.problem import Array, Bilevel, Reply, with_rounding
 from lib.embed.surrogate import Guide
 from lib.files import store
 from lib.files.instances import blaming, find_instances, read
@@ -91,7 +91,9 @@ def published_scores(problem: Bilevel, rng: np.random.Generator) -> Array:
     scores: Array = -(merit + 1e-9) * np.exp(rng.uniform(0, 2) * rng.gumbel(size=len(merit)))
     if rng.random() < 0.5:
         order = np.argsort(ratio(scores, budget.cost))
-        affordable = (np.cumsum(budget.cost[order]) <= budget.limit).sum()
+        affordable = (
+            np.cumsum(budget.cost[order]) <= with_rounding(budget.limit, len(order))
+        ).sum()
         scores[order[rng.integers(affordable + 1) :]] *= -1
     return scores
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from ..core.problem import ROUNDING, Array, Bilevel, Reply, Sparse, grain
+from ..core.problem import ROUNDING, Array, Bilevel, Reply, Sparse, grain, sum_error
 from ..solvers.milp import Milp
 
 CONTINUOUS_STEP = 1e-3  # of its range: how far a continuous x must move to leave an exclusion
@@ -12,7 +12,7 @@ CONTINUOUS_STEP = 1e-3  # of its range: how far a continuous x must move to leav
 def allowance(problem: Bilevel, reply: Reply) -> float:
     """How far rounding may have lifted q·ŷ; a cut must ask for that much less."""
     terms = np.abs(problem.q * reply.y)
-    rounding = ROUNDING if (terms % 1).any() else 0.0
+    rounding = sum_error(len(terms)) if (terms % 1).any() else 0.0
     return float(terms @ np.where(problem.y.integer, rounding, 1e-9))
 
 
@@ -54,9 +54,10 @@ def add_exclusion(model: Milp, x: Array, problem: Bilevel, decision: Array) -> N
 def add_flags(model: Milp, columns: Array, rows: Sparse, thresholds: Array) -> Array:
     """For each row a binary that may be 1 only if it reaches its threshold; -1 if it never can."""
     least, most = model.box(columns).span_of(rows)
-    possible = thresholds <= most + ROUNDING * (np.abs(least) + np.abs(most))
+    error = sum_error(np.diff(rows.indptr))
+    possible = thresholds <= most + error * (np.abs(least) + np.abs(most))
     flags, gap = np.full(len(least), -1), least - thresholds
-    gap = np.minimum(gap + ROUNDING * (np.abs(least) + np.abs(thresholds)) * (gap % 1 != 0), 0)
+    gap = np.minimum(gap + error * (np.abs(least) + np.abs(thresholds)) * (gap % 1 != 0), 0)
     flags[possible] = model.add_binaries(int(possible.sum()))
     model.add_rows([(rows[possible], columns), (gap[possible], flags[possible])], least[possible])
     return flags

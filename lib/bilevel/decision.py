@@ -1,13 +1,12 @@
 """A decision that the user brings, and the exact reply to it."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.errors import InputError
-from ..core.problem import Array, Bilevel, Reply, Variables
+from ..core.problem import Array, Bilevel, Reply
 from .bounds import with_derived_bounds
 from .interdiction import follower_of
 from .result import Result
@@ -44,7 +43,7 @@ def reply_to(problem: Bilevel, given: Decision, deadline: float) -> Reply:
     x, rows = decision_from(problem, given), problem.leader
     if not problem.meets(rows[~rows.has_y], x, 0 * problem.q):
         raise InputError("the decision breaks one of the leader's rows")
-    held = with_derived_bounds(replace(problem, x=Variables(x, x, problem.x.integer)), deadline)
+    held = with_derived_bounds(problem.held_at(x), deadline)
     if (reply := follower_of(held).reply(x, deadline)) is None:
         raise InputError("the follower has no optimal reply to the decision")
     if reply.cost == np.inf:

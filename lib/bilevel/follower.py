@@ -10,12 +10,13 @@ import numpy as np
 from scipy import sparse
 
 from ..core.errors import InputError, OutOfTime, SolverError, Unbounded, seconds_left
-from ..core.problem import ROUNDING, Array, Bilevel, Reply, grain, largest, row_index, row_max
+from ..core.problem import Array, Bilevel, Reply, grain, largest, row_index, row_max, sum_error
 from ..solvers.certify import PRECISION, exact_effort, solve_milp
 from ..solvers.lp import solve_lp
 from ..solvers.milp import Milp, Outcome
 from ..solvers.opinions import DELICATE
 from ..solvers.rational import solve_rational, within_reach
+from .audit import beats
 from .cuts import add_value_cut
 
 EDGE = 5e-13  # of a row's terms in fractional x; the check of a reply allows twice that
@@ -57,6 +58,22 @@ class Follower:
             raise SolverError("the follower's reply failed the check of its rows")
         return self._costed(x, y, float(problem.q @ y))
 
+    def second_opinion(self, reply: Reply, rival: Array | None, deadline: float) -> Reply:
+        """The same reply if another solver cannot beat it, and else the true one.
+
+        `rival` is a y that is known to beat it. Without one, an oracle is taken at its word.
+        """
+        problem, x = self.problem, reply.x
+        if problem.oracle is not None and rival is None:
+            return reply
+        y = self.optimum(x, deadline, claimed=reply.y if rival is None else rival)
+        if y is None or not beats(problem, y, reply):
+            if rival is not None:
+                raise SolverError("the solvers miss a reply that is known")
+            return reply
+        held = Follower(problem.held_at(x))
+        return held.break_ties(self._costed(x, y, float(problem.q @ y)), deadline, proved=False)
+
     @cached_property
     def profit(self) -> Array:
         """What `optimum` maximises: q, or where that settles ties in the same solve, W·q − g.
@@ -74,14 +91,16 @@ class Follower:
         size = np.abs(joint) @ np.maximum(np.abs(y.lower), np.abs(y.upper))
         return np.asarray(joint) if size * PRECISION < 0.1 else problem.q
 
-    def optimum(self, x: Array, deadline: float) -> Array | None:
-        model = self._own_milp(x, self.profit)
-        if (values := _proved(solve_milp(model, deadline))) is None and (x % 1).any():
+    def optimum(self, x: Array, deadline: float, claimed: Array | None = None) -> Array | None:
+        """With a `claimed` optimum, a second solver confirms or beats it."""
+        model = self._own_milp(x, self.profit if claimed is None else self.problem.q)
+        point = None if claimed is None else np.append(x, claimed)
+        values = _proved(solve_milp(model, deadline, claimed=point))
+        if values is None and (x % 1).any():
             # A solver's x on the edge of the follower's region may have been rounded out of it.
-            model.high = model.high + EDGE * abs(self.problem.follower.on_x) @ np.abs(
-                x * (x % 1 > 0)
-            )
-            values = _proved(solve_milp(model, deadline))
+            fractional = np.abs(x * (x % 1 > 0))
+            model.high = model.high + EDGE * abs(self.problem.follower.on_x) @ fractional
+            values = _proved(solve_milp(model, deadline, claimed=point))
         return None if values is None else values[len(x) :]
 
     def break_ties(self, reply: Reply, deadline: float, proved: bool = True) -> Reply:
@@ -101,7 +120,7 @@ class Follower:
             if own is not None and own.exact is not None:
                 value, model.exact_low = -own.bound, {len(model.low) - 1: -own.exact}
                 exact = solve_rational(model, effort, deadline)
-        model.low[-1] -= ROUNDING * np.abs(problem.q) @ np.abs(reply.y)
+        model.low[-1] -= sum_error(len(y)) * np.abs(problem.q) @ np.abs(reply.y)
         outcome = exact or solve_milp(model, deadline)
         if outcome.status == "unbounded" and is_feasible(model, deadline):
             raise Unbounded

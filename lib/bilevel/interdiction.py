@@ -89,20 +89,26 @@ class Packing(Shrinkable):
             f"interdiction of {'one row' if len(self.capacity) <= 1 else 'several rows'}"
         )
 
-    def optimum(self, x: Array, deadline: float) -> Array | None:
+    def optimum(self, x: Array, deadline: float, claimed: Array | None = None) -> Array | None:
         if is_zero_one(self.problem, self.upper):
-            with suppress(TooManyStates):
-                return self.pack(self.profit * self.upper * self.unblocked(x), deadline)
-        return super().optimum(x, deadline)
+            profit = self.profit * self.upper * self.unblocked(x)
+            with suppress(TooManyStates):  # it lists packings itself, so needs no second opinion
+                return self.pack(profit, deadline)
+            if claimed is None and not self.quick and self.has_few_rows:
+                with suppress(TooManyStates):
+                    return branch_on_packing(profit, self.use, self.capacity, deadline)
+        return super().optimum(x, deadline, claimed)
+
+    @property
+    def has_few_rows(self) -> bool:
+        """With more rows than items, as in an independent set, the LP bound prunes too little."""
+        items = len(self.upper)
+        return len(self.capacity) <= min(items, MAX_DENSE / items)
 
     def pack(self, profit: Array, deadline: float) -> Array:
-        # With more rows than items, as in an independent set, the LP bound prunes too little.
-        if len(self.capacity) > min(len(profit), MAX_DENSE / len(profit)):
+        if not self.has_few_rows:
             raise TooManyStates
-        try:
-            return solve_packing(profit, self.use.toarray(), self.capacity, deadline)
-        except TooManyStates:
-            return branch_on_packing(profit, self.use, self.capacity, deadline)
+        return solve_packing(profit, self.use.toarray(), self.capacity, deadline)
 
     def cut(self, y: Array, profit: Array) -> tuple[float, Array]:
         gains = np.maximum(profit * y, 0)
@@ -124,7 +130,7 @@ class Packing(Shrinkable):
     @cached_property
     def reach(self) -> Array:
         """0 for an item that cannot fit."""
-        size, room = self.upper.copy(), with_rounding(self.capacity)[row_index(self.use)]
+        size, room = self.upper.copy(), with_rounding(self.capacity, 1)[row_index(self.use)]
         np.minimum.at(size, self.use.indices, room / self.use.data)
         return np.where(self.problem.y.integer, np.floor(size), size)
 
@@ -178,7 +184,7 @@ def _recognise(problem: Bilevel) -> Follower:
     blocker, upper = np.full(len(y), -1), y.upper.copy()
     blocker[blocked] = rows.on_x.indices
     upper[blocked] = np.minimum(upper[blocked], b / a)
-    upper = np.where(y.integer, np.floor(with_rounding(upper)), upper)
+    upper = np.where(y.integer, np.floor(with_rounding(upper, 1)), upper)
     if (rows.limit < 0).any():
         return Interdicted(problem, blocker, upper)
     if (rows.on_y.data < 0).any() or np.isinf(upper).any():

@@ -66,7 +66,7 @@ class Domain:
         if not self.is_budget:
             return self.best(scores, deadline)
         cost, x = self.problem.budget.cost, np.zeros(len(scores))
-        room = with_rounding(self.problem.budget.limit)
+        room = with_rounding(self.problem.budget.limit, np.count_nonzero(cost))
         waiting = np.argsort(scores / np.maximum(cost, 1e-12 * largest(cost)), kind="stable")
         waiting = waiting[scores[waiting] < 0]
         while len(waiting := waiting[cost[waiting] <= room]):

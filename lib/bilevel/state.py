@@ -7,14 +7,25 @@ from functools import cached_property
 
 import numpy as np
 
-from ..core.errors import OVERTIME, OutOfTime, SolverError, describe, timed
+from ..core.errors import (
+    FAILURES,
+    OVERTIME,
+    InputError,
+    OutOfTime,
+    SolverError,
+    Unbounded,
+    describe,
+    timed,
+)
 from ..core.problem import Array, Bilevel, Reply
+from .audit import better_known_reply
 from .interdiction import follower_of
 from .pool import CutPool
 from .result import Progress, Result, SurrogateReport
 
 GAP_TOLERANCE = 1e-7  # relative; a closed gap is what `optimal` means
 DOUBT = 1e-5  # relative; a bound this near a possible cost is not rounded up past it
+AUDIT_SECONDS = 0.3  # that the second opinion gets at least, even past the time limit
 
 
 class State:
@@ -30,8 +41,10 @@ class State:
         self.problem, self.wanted_gap, self.callback = problem, wanted_gap, callback
         self.start = self.gained = time.perf_counter()
         self.allow(time_limit)
-        self.turn_ends = np.inf
+        self.limit, self.turn_ends = self.end, np.inf  # `end` may come forward; `limit` stays
         self.best: Reply | None = None
+        self.confirmed: Reply | None = None  # by a second opinion
+        self.disputed: Reply | None = None  # by a relaxation's bound
         self.bound = -np.inf  # on f·x + g·y; infinite once the problem is proved infeasible
         self.unbounded = False
         self.replies: dict[bytes, Reply | None] = {}
@@ -42,6 +55,7 @@ class State:
         self.timings: dict[str, float] = {}
         self.message: str | None = None
         self.failure: Exception | None = None
+        self.raised_by_callback: Exception | None = None
 
     def allow(self, seconds: float) -> None:
         self.end = time.perf_counter() + min(seconds, 1e9)
@@ -60,12 +74,21 @@ class State:
         """Credit the block with what is found in it. If it fails or overruns, only it ends."""
         self.doing, self.turn_ends = name, time.perf_counter() + seconds
         try:
-            with suppress(OutOfTime), timed(self.timings, name):
+            with self.surviving(name), timed(self.timings, name):
                 yield
-        except (SolverError, OSError, MemoryError) as error:
-            self.message, self.failure = f"{name} stopped early: {describe(error)}", error
         finally:
             self.turn_ends = np.inf
+
+    @contextmanager
+    def surviving(self, name: str) -> Iterator[None]:
+        """Note a failure and go on, unless it is a verdict or the user's to handle."""
+        try:
+            with suppress(OutOfTime):
+                yield
+        except Exception as error:
+            if isinstance(error, InputError | Unbounded) or error is self.raised_by_callback:
+                raise
+            self.message, self.failure = f"{name} stopped early: {describe(error)}", error
 
     @cached_property
     def cuts(self) -> CutPool:
@@ -115,8 +138,12 @@ class State:
             self.announce()
 
     def announce(self) -> None:
-        if self.callback is not None:
-            self.callback(self.progress)
+        try:
+            if self.callback is not None:
+                self.callback(self.progress)
+        except Exception as error:
+            self.raised_by_callback = error
+            raise
 
     def closes(self, bound: float) -> bool:
         if self.best is None:
@@ -130,6 +157,48 @@ class State:
 
     def contradicts(self, bound: float) -> bool:
         return bound > self.cost + 1e-5 * max(abs(self.cost), 1)
+
+    def check_bound(self, bound: float) -> None:
+        """Of a relaxation that holds the incumbent. If it is higher, one of the two is wrong."""
+        if self.contradicts(bound):
+            self.disputed = self.best
+            raise SolverError("a relaxation's bound contradicts a verified solution")
+
+    def audit(self, patient: bool = True) -> bool:
+        """Get a second opinion on the incumbent's reply. Returns whether a reply was corrected.
+
+        An incumbent that is in doubt, and that no second opinion clears in time, is withdrawn.
+        A proof may take up to the time limit for this, and a mere solution as long as it took.
+        """
+        now, corrected = time.perf_counter(), False
+        wanted = np.inf if self.closed else 2 * now - self.start
+        deadline = max(min(wanted, self.limit), now + AUDIT_SECONDS) if patient else now
+        while (best := self.best) is not None and best is not self.confirmed:
+            self.doing, verdict = "audit", None
+            with timed(self.timings, "audit"):
+                rival = better_known_reply(self.problem, best, filter(None, self.replies.values()))
+                with suppress(OutOfTime, *FAILURES):
+                    verdict = follower_of(self.problem).second_opinion(best, rival, deadline)
+            in_doubt = rival is not None or best is self.disputed or self.contradicts(self.bound)
+            if verdict is None and not in_doubt:
+                break
+            self.confirmed = verdict
+            if verdict is not best:
+                self._replace(best, verdict)
+                corrected |= verdict is not None
+        return corrected
+
+    def _replace(self, wrong: Reply, right: Reply | None) -> None:
+        """The bound stays valid, because it never rose above the wrong reply's cost."""
+        self.replies = {key: reply for key, reply in self.replies.items() if reply is not wrong}
+        vars(self).pop("cuts", None)
+        self.best, self.failure = None, None
+        self.message = None if right else "a solution was contradicted, and was withdrawn"
+        if right is not None:
+            self.replies[right.x.tobytes()] = right
+        if self.network_cost == wrong.cost:
+            self.network_cost = right.cost if right and right.cost < np.inf else None
+        self.offer(min(filter(None, self.replies.values()), key=lambda r: r.cost, default=None))
 
     @property
     def closed(self) -> bool:
@@ -156,6 +225,7 @@ class State:
         """Check the solution against the problem as it was given, and give it its earned status."""
         if self.unbounded:
             self.best, self.bound = None, -np.inf
+        self.audit(patient=False)
         if self.contradicts(self.bound):
             self.bound, self.message = -np.inf, "a bound contradicted the solution, and was dropped"
         best, progress = self.best, self.progress
@@ -164,7 +234,9 @@ class State:
             if status == "unknown" and self.failure:
                 raise self.failure
         else:
-            status = "optimal" if self.closed else "feasible"
+            status = "optimal" if self.closed and best is self.confirmed else "feasible"
+            if self.closed and status == "feasible":
+                self.message = self.message or "no second solver confirmed the follower's reply"
         own = None if self.network_cost is None else problem.reported(self.network_cost)
         return Result(
             status,

@@ -6,15 +6,25 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 type Array = NDArray[Any]
 type Sparse = Any  # scipy.sparse.csr_array; SciPy ships no types
 type Oracle = Callable[[Bilevel, Array], Array | None]
 
-# Relative error of a floating-point sum: lets 0.1 + 0.2 fit a capacity of 0.3.
-ROUNDING = 1e-14
+EPSILON = float(np.finfo(float).eps)
+ROUNDING = 1e-14  # the relative error of a short sum: lets 0.1 + 0.2 fit a capacity of 0.3
+MAX_ROUNDING = 0.25  # so that whole numbers of any size are compared exactly
+
+
+def sum_error(terms: ArrayLike) -> Any:
+    """The relative error of a floating-point sum of so many terms, added in any order.
+
+    |computed − exact| ≤ terms·ε·Σ|term| (Higham, Accuracy and Stability of Numerical Algorithms,
+    section 4.2), with room to spare for the rounding of the typed decimals themselves.
+    """
+    return ROUNDING + EPSILON * np.asarray(terms)
 
 
 def row_index(matrix: Sparse) -> Array:
@@ -42,7 +52,8 @@ def broken_rows(matrix: Sparse, limit: Array, values: Array, integer: Array) -> 
         return np.zeros(len(limit), bool)
     rows, count, loose = row_index(matrix), len(limit), ~integer[matrix.indices]
     terms = np.abs(matrix.data * values[matrix.indices])
-    rounding = np.minimum(ROUNDING * (np.bincount(rows, terms, count) + np.abs(limit)), 0.25)
+    size = np.bincount(rows, terms, count) + np.abs(limit)
+    rounding = np.minimum(sum_error(np.diff(matrix.indptr)) * size, MAX_ROUNDING)
     finest = 1 / np.maximum(row_max(rows, 1 / matrix.data, count), 1.0)
     noise = row_max(rows, loose * (1e-7 * finest[rows] + 1e-12 * terms), count)
     return np.asarray(excess > rounding + noise)
@@ -65,9 +76,12 @@ def grain(values: Array) -> float | None:
     return None
 
 
-def with_rounding[Limit: (float, Array)](limit: Limit) -> Limit:
-    """A capacity or budget, widened by the rounding error of the sums compared with it."""
-    widened: Limit = limit + np.minimum(ROUNDING * np.abs(limit), 0.25)
+def with_rounding[Limit: (float, Array)](limit: Limit, terms: ArrayLike) -> Limit:
+    """A capacity or budget, widened by the error of a sum of so many terms.
+
+    That is about half of what `broken_rows` allows, so a sum that fits also passes the check.
+    """
+    widened: Limit = limit + np.minimum(sum_error(terms) * np.abs(limit), MAX_ROUNDING)
     return widened
 
 
@@ -198,6 +212,10 @@ class Bilevel:
         """
         parts = ("x", "y", "f", "g", "q", "leader", "follower")
         return replace(self, **{name: getattr(self, name).copy() for name in parts})
+
+    def held_at(self, x: Array) -> Bilevel:
+        """With this decision as the leader's only one."""
+        return replace(self, x=Variables(x, x, self.x.integer))
 
     @cached_property
     def variables(self) -> Variables:

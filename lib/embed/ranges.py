@@ -51,7 +51,7 @@ class Region:
     def _over_budget(self, C: Array, free: Array) -> tuple[Array, Array, Array]:
         """Fractional knapsacks in t = (x − lower) / span: minima, minimisers and reduced costs."""
         cost = (self.cost * (self.box.upper - self.box.lower))[free]
-        room = max(with_rounding(self.limit) - self.cost @ self.box.lower, 0.0)
+        room = max(with_rounding(self.limit, len(self.cost)) - self.cost @ self.box.lower, 0.0)
         ratio = C / np.where(cost > 0, cost, np.inf)
         order, rows = np.argsort(ratio, axis=1), np.arange(len(C))
         fitting = (np.cumsum(cost[order], axis=1) <= room).sum(axis=1)

@@ -5,7 +5,7 @@ from contextlib import suppress
 import numpy as np
 
 from ..bilevel.leader import BEAM, Domain, marginal
-from ..core.problem import Array, Bilevel, Variables
+from ..core.problem import Array, Bilevel, Variables, with_rounding
 from ..gnn.trace import TooLarge
 from ..solvers.knapsack import solve_knapsack
 from .ranges import Ranges, Region
@@ -79,7 +79,8 @@ class Tightening:
         cut narrows the ranges, which makes the next ℓ tighter. Also returns the last cut's slope.
         """
         surrogate, budget, slope = self.surrogate, self.problem.budget, np.zeros(len(box))
-        if budget.cost @ box.lower > (1 + 1e-6) * budget.limit:
+        overspent = budget.cost @ box.lower > with_rounding(budget.limit, len(box))
+        if overspent and not box.contain(self.incumbent.x):  # which has passed the rows' own check
             return None, slope
         ranges = Ranges(self.circuit, Region(box, budget.cost, budget.limit), self.deadline)
         ceiling = (self.incumbent.value - surrogate.floor) / surrogate.weight

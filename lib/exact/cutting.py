@@ -8,7 +8,6 @@ import numpy as np
 from ..bilevel.cuts import add_exclusion
 from ..bilevel.interdiction import follower_of
 from ..bilevel.state import State
-from ..core.errors import SolverError
 from ..core.problem import Bilevel, Variables, largest
 from ..solvers.certify import bound_milp
 from .dual import Dual
@@ -37,8 +36,8 @@ def bound_by_cuts(state: State, box: Variables) -> Iterator[bool]:
         late = time.perf_counter() >= deadline
         seconds = max(seconds, 4 * (time.perf_counter() - start))
         inside = state.best is not None and state.best.x[problem.linking].tobytes() not in excluded
-        if inside and state.contradicts(outcome.bound):
-            raise SolverError("a relaxation's bound contradicts a verified solution")
+        if inside:
+            state.check_bound(outcome.bound)
         # The bound is only as precise as the costs are small, and a later solution may be smaller.
         precision = 1e-8 * largest(model.cost)
         state.prove(outcome.bound, precision)
@@ -78,8 +77,7 @@ def bound_by_dual(state: State, dual: Dual) -> Iterator[bool]:
         outcome = bound_milp(dual.model, deadline, cutoff_for(state) + dual.loss)
         if outcome.values is not None:
             state.repair(outcome.values[dual.x])
-        if state.contradicts(outcome.bound - dual.loss):
-            raise SolverError("the dual's bound contradicts a verified solution")
+        state.check_bound(outcome.bound - dual.loss)
         if dual.loss < np.inf:
             state.prove(outcome.bound - dual.loss, precision=1e-8 * largest(dual.model.cost))
         if time.perf_counter() < deadline:

@@ -75,7 +75,7 @@ def knapsack_items(given: Bilevel, deadline: float = np.inf) -> Items | None:
         return None
     use = rows.on_x.toarray()
     budgets = (use >= 0).all(axis=1) & (rows.limit >= 0)
-    use, room = use[budgets], with_rounding(rows.limit[budgets])
+    use, room = use[budgets], with_rounding(rows.limit, np.diff(rows.on_x.indptr))[budgets]
     profit, mixture = problem.q[items], np.ones(len(room))
     if (profit == np.floor(profit)).all():  # narrow integers make the table several times faster
         profit = profit.astype(np.min_scalar_type(int(profit.sum())))
@@ -84,7 +84,8 @@ def knapsack_items(given: Bilevel, deadline: float = np.inf) -> Items | None:
         lp = solve_lp(-harm / largest(harm), use, room, (0, 1), deadline)
         mixture = mixture if lp is None or lp.duals is None else lp.duals
     use = np.where(blocker[:, None] >= 0, use.T[blocker], 0.0)
-    packing = profit, follower.weight[items], with_rounding(float(follower.capacity.sum()))
+    capacity = with_rounding(float(follower.capacity.sum()), follower.use.nnz)
+    packing = profit, follower.weight[items], capacity
     return Items(problem, keeps, items, blocker, *packing, use, room, mixture)
 
 
@@ -105,8 +106,8 @@ def _complemented(problem: Bilevel, chosen: Array) -> Bilevel:
 def grid_for(items: Items, table_bytes: float) -> Grid:
     """The finest one whose table fits. A side that needs few steps leaves the rest to the other."""
     cost = items.use @ items.mixture
-    capacity = min(items.capacity, with_rounding(float(items.weight.sum())))
-    budget = min(float(items.room @ items.mixture), with_rounding(float(cost.sum())))
+    capacity = min(items.capacity, with_rounding(float(items.weight.sum()), len(cost)))
+    budget = min(float(items.room @ items.mixture), with_rounding(float(cost.sum()), len(cost)))
     cells = table_bytes / items.profit.itemsize / (len(cost) + 1)
     weight_grain, cost_grain = grain(items.weight) or 0.0, grain(cost) or 0.0
 

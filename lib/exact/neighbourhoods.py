@@ -52,7 +52,8 @@ def _around(state: State, box: Variables, size: int, rng: np.random.Generator) -
     """Free variables on and off their lower bounds in turns, first where another reply differs."""
     if state.best is None:
         return box
-    x, others = state.best.x, [reply.x for reply in state.replies.values() if reply]
+    x = state.best.x
+    others = [reply.x for reply in state.replies.values() if reply] or [x]
     n = len(x)
     order = np.argsort(rng.random(n) - 0.5 * (others[rng.integers(len(others))] != x))
     held = in_turns(order, x > state.problem.x.lower)[size:]

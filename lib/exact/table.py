@@ -13,7 +13,7 @@ import numpy as np
 
 from ..bilevel.state import State
 from ..core.errors import SolverError, seconds_left
-from ..core.problem import Array, Bilevel
+from ..core.problem import Array, Bilevel, sum_error
 from ..solvers.knapsack import fractional_knapsack, profit_ratio
 from .items import Grid, Items, grid_for, knapsack_items
 
@@ -117,7 +117,7 @@ def _branch(state: State, items: Items, grid: Grid, table: Array) -> Iterator[fl
             state.prove(kappa * min(float(nodes.bound.min()) for _, nodes in stack))
             yield time.perf_counter() - start
             start = time.perf_counter()
-        (i, nodes), best = stack.pop(), state.cost / kappa * (1 - 1e-13)
+        (i, nodes), best = stack.pop(), state.cost / kappa * (1 - 10 * sum_error(n))
         # Where rounding hides that a node is no better, a known reply shows it.
         floor = np.maximum(nodes.bound, (nodes.open @ known.T).max(axis=1, initial=0.0))
         if not len(order := np.flatnonzero(floor < best)):

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..bilevel.interdiction import Knapsack, zero_sum_packing
 from ..core.errors import InputError
-from ..core.problem import Array, Bilevel, largest
+from ..core.problem import Array, Bilevel, largest, with_rounding
 from .batch import Batch
 from .circuit import Circuit, Head
 from .features import ratio
@@ -29,7 +29,7 @@ def build_item_set(problem: Bilevel) -> Graph:
     r = ratio(P, A) / largest(ratio(P, A))
     order = np.argsort(-r, kind="stable")
     x0, y0, room = np.zeros(n), np.zeros(n), 1.0
-    x0[order] = np.cumsum(budget.cost[order]) <= budget.limit
+    x0[order] = np.cumsum(budget.cost[order]) <= with_rounding(budget.limit, len(order))
     for i in order[x0[order] == 0]:
         y0[i] = A[i] <= room
         room -= A[i] * y0[i]

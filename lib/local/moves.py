@@ -87,7 +87,8 @@ def ranked_moves(problem: Bilevel, x: Array, estimate: Estimate, stride: float) 
     first, second = np.nonzero(np.triu(variables[:, None] == variables, 1))
     taken = taken[~(taken[:, first] * taken[:, second]).any(axis=1)] if len(first) else taken
     on_x, limit = problem.rows_on_x
-    block, room = on_x[:, variables].toarray() * steps, with_rounding(limit) - on_x @ x
+    block = on_x[:, variables].toarray() * steps
+    room = with_rounding(limit, np.diff(on_x.indptr)) - on_x @ x
     for row in np.flatnonzero(np.maximum(block, 0).sum(axis=1) > room):
         taken = taken[taken @ block[row] <= room[row]]
     change = estimate(variables, steps, taken)

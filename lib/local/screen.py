@@ -89,7 +89,7 @@ class PackingScreen(CutScreen):
         self.follower, q = follower, state.problem.q
         self.gains = np.zeros((0, len(q)))
         self.marks = np.random.default_rng(0).integers(2**30, size=len(q))  # to hash replies
-        self.capacity = with_rounding(follower.capacity)
+        self.capacity = with_rounding(follower.capacity, np.diff(follower.use.indptr))
         weight = (1 / np.where(self.capacity, self.capacity, 1)) @ follower.use
         self.order = np.argsort(-profit_ratio(q, weight))
         self.order = self.order[q[self.order] > 0]

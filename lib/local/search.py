@@ -10,7 +10,7 @@ import numpy as np
 from ..bilevel.interdiction import follower_of
 from ..bilevel.state import State
 from ..core.errors import seconds_left
-from ..core.problem import ROUNDING, Array, Reply
+from ..core.problem import Array, Reply, sum_error
 from .moves import Moves, Scorer, ranked_moves, strides_for
 from .screen import screen_for
 
@@ -69,7 +69,7 @@ class LocalSearch:
         self.state.offer(reply)
         self.screen.add(reply)
         if reply.cost < self.screen.threshold:
-            self.screen.threshold = reply.cost - 100 * ROUNDING * abs(reply.cost)
+            self.screen.threshold = reply.cost - 100 * sum_error(len(reply.y)) * abs(reply.cost)
             self.last_gain = self.met
         if reply.cost < np.inf:
             heapq.heappush(self.frontier, (reply.cost, self.met, reply, self.candidates(reply)))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..core.errors import seconds_left
-from ..core.problem import ROUNDING, Array, with_rounding
+from ..core.problem import Array, sum_error, with_rounding
 
 MAX_STATES = 2_000_000
 
@@ -42,7 +42,7 @@ def solve_knapsack(
     |p_j − price·w_j| against the LP bound, so take the items by rising reduced profit and stop at
     the first that cannot pay. A state is a (weight, profit) pair that no other dominates.
     """
-    capacity = with_rounding(capacity)
+    capacity = with_rounding(capacity, np.count_nonzero(weight))
     items = np.flatnonzero((profit > 0) & (weight <= capacity))
     p, w = profit[items], weight[items]
     whole_weights, whole_profits = (w == np.floor(w)).all(), (p == np.floor(p)).all()
@@ -56,7 +56,7 @@ def solve_knapsack(
     turn = np.where(packed, np.cumsum(packed), np.cumsum(~packed))
     bound = float(p @ share)
     order = np.lexsort((turn, np.round(loss / (bound or 1.0), 14)))
-    noise = 10 * ROUNDING * bound
+    noise = 10 * sum_error(len(p)) * bound
     step = max(1 - noise, 0.5) if whole_profits else noise  # the least gain that counts
 
     weights, profits = np.array([w @ packed]), np.array([p @ packed])

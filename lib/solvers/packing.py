@@ -5,7 +5,7 @@ from contextlib import suppress
 import numpy as np
 
 from ..core.errors import SolverError, seconds_left
-from ..core.problem import ROUNDING, Array, Sparse, with_rounding
+from ..core.problem import Array, Sparse, sum_error, with_rounding
 from .cbc import QUICK, solve_pulp
 from .knapsack import TooManyStates
 from .lp import solve_lp
@@ -23,7 +23,7 @@ def solve_packing(profit: Array, use: Array, capacity: Array, deadline: float) -
     r = profit − π·use, less |r_j| for each item packed against the sign of r_j. So take the items
     by rising |r|, and keep the sets of flips that could still beat the best packing seen.
     """
-    capacity = with_rounding(capacity)
+    capacity = with_rounding(capacity, np.count_nonzero(use, axis=1))
     items = np.flatnonzero((profit > 0) & (use <= capacity[:, None]).all(axis=0))
     solution = np.zeros(len(profit))
     if len(items) == 0:
@@ -35,7 +35,7 @@ def solve_packing(profit: Array, use: Array, capacity: Array, deadline: float) -
     prices = lp.duals * p.max() / scale
     reduced, packed = p - prices @ use, lp.values > 1 - 1e-9
     bound = prices @ capacity + np.maximum(reduced, 0).sum()
-    sign, noise = np.where(packed, -1.0, 1.0), 100 * ROUNDING * bound
+    sign, noise = np.where(packed, -1.0, 1.0), 100 * sum_error(len(p)) * bound
     loss = -sign * reduced  # negative only by the LP's rounding, which `spare` allows for
     spare = bound - np.minimum(loss, 0).sum()
     step = max(1 - noise, 0.5) if (p == np.floor(p)).all() else noise

@@ -3,10 +3,9 @@
 import numpy as np
 from scipy import sparse
 
-from ..core.problem import Array, Sparse, row_index, row_max
+from ..core.problem import EPSILON, Array, Sparse, row_index, row_max
 from .milp import Milp
 
-EPSILON = float(np.finfo(float).eps)
 PASSES = 8
 WIDEST_ROW, WIDEST_COSTS = 1e9, 1e12  # the ratios of coefficients that HiGHS still tells apart
 
