@@ -7,10 +7,15 @@
 Each trained model and each trial is kept in the folder, so a second run does only what is missing.
 """
 
+from lib import cli
+
+if __name__ == "__main__":
+    cli.begin()  # before the slow imports
+
 import argparse
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cache, partial
 from itertools import product
@@ -21,13 +26,12 @@ import numpy as np
 
 from embed_solve import solve
 from gen_data import make_dataset
-from lib import cli
 from lib.baselines.mibs import mibs_binary
-from lib.bilevel.result import gap
+from lib.bilevel.result import INTERRUPTED, Result, gap
 from lib.bilevel.state import State
 from lib.core.errors import SolverError
 from lib.core.parallel import ordered_map, progress_bar, workers
-from lib.core.problem import Array, largest
+from lib.core.problem import Array, Bilevel, largest
 from lib.exact.table import lower_bound
 from lib.files import store
 from lib.gnn.model import Model, load_model
@@ -41,11 +45,11 @@ from train import fit
 
 PRESETS = ("paper", "default")
 SET_NETWORK = "Neur2BiLO's set network"
-ALONE: dict[str, Any] = {"refine": 0}
-REFINED = {"refine": LEAST_SOLVES}
-FULL = {"refine": 0, "search": "full"}
-PLAIN = {"refine": 0, "formulation": "plain"}
-UNANCHORED: dict[str, Any] = UNANCHORED_FIT | UNANCHORED_LABELS | {"depth": 2, "width": 16}
+ALONE = frozendict[str, Any](refine=0)
+REFINED = frozendict(refine=LEAST_SOLVES)
+FULL = frozendict(refine=0, search="full")
+PLAIN = frozendict(refine=0, formulation="plain")
+UNANCHORED: dict[str, Any] = {**UNANCHORED_FIT, **UNANCHORED_LABELS, "depth": 2, "width": 16}
 PROVED = ("optimal", "core_optimal")
 SHARES = (0.25, 0.5, 0.75)
 FEW, MANY = 10, 30  # instances a size: the paper's number, and ours where every row is quick
@@ -80,11 +84,11 @@ class Scale:
         method: str,
         n: int,
         recipe: Recipe | None,
-        options: dict[str, Any],
+        options: Mapping[str, Any],
         count: int = FEW,
         share: float = 0.75,
     ) -> Trial:
-        options = {"method": "gnn"} | options | {"time_limit": self.time_limit}
+        options = frozendict({"method": "gnn", **options, "time_limit": self.time_limit})
         return Trial(method, n, 2 if self.quick else count, recipe, options, share)
 
 
@@ -204,11 +208,19 @@ def train_once(folder: Path, recipe: Recipe) -> Model:
     return load_model(path)
 
 
+def whole_solve(problem: Bilevel, model: Model | None = None, **options: Any) -> Result:
+    """`solve` returns on Ctrl-C, but such a result must not be stored as a measurement."""
+    result = solve(problem, model, **options)
+    if result.message == INTERRUPTED:
+        raise KeyboardInterrupt
+    return result
+
+
 @cache
 def reference(n: int, share: float, index: int, family: str) -> tuple[float, bool]:
     """The optimum, or a lower bound where that cannot be proved; and which it is."""
     problem = study_instance(n, share, index, family)
-    result = solve(problem, method="exact", time_limit=20)
+    result = whole_solve(problem, method="exact", time_limit=20)
     if result.status == "optimal" and result.objective is not None:
         return result.objective, True
     return lower_bound(problem) if family == "knapsack" else result.bound or 0.0, False
@@ -232,7 +244,7 @@ def _measure(trial: Trial, model: Model | None, index: int) -> dict[str, float |
     instance = trial.n, trial.share, index, trial.family
     problem, (optimum, proved) = study_instance(*instance), reference(*instance)
     try:
-        result = solve(problem, model, **trial.options)
+        result = whole_solve(problem, model, **trial.options)
     except SolverError:  # a crash is a result too: no solution
         result = replace(State(problem).result(problem), seconds=np.nan)
     unit, report = largest(problem.q), result.surrogate
@@ -294,6 +306,8 @@ def main() -> int:
         cli.say("MibS is not installed, so its rows are left out.")
     every = [trial for trials in plans.values() for trial in trials]
     recipes = list(dict.fromkeys(trial.recipe for trial in every if trial.recipe))
+    for file in [every[0].file, *(recipe.file for recipe in recipes[:1])]:  # in two subfolders
+        store.check_writable(folder / file)
 
     with workers(args.jobs) as executor:
         models = ordered_map(partial(train_once, folder), recipes, executor)

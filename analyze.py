@@ -6,17 +6,23 @@
 Each table is printed, and written into the folder as Markdown and CSV. Figures need matplotlib.
 """
 
+from lib import cli
+
+if __name__ == "__main__":
+    cli.begin()  # before the slow imports
+
 import importlib.util
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 from scipy.sparse import csgraph
 
 from gen_data import label_group, plan
-from lib import cli
 from lib.core.errors import InputError
 from lib.core.problem import Array
+from lib.files import store
 from lib.gnn.batch import Batch
 from lib.gnn.graph import TYPES, whole_adjacency
 from lib.gnn.model import Model, graph_of, load_model
@@ -26,6 +32,7 @@ from lib.learning.examples import error_measures
 from lib.studies import published
 from lib.studies.tables import Study, Table, interval, load_study, number, spread
 from lib.studies.trials import study_instance, test_predictions
+lazy from lib.studies.figures import draw_all
 
 SIMILARITY_GRAPHS = 50
 PROVERS = ("auto", "exact", "MibS")
@@ -211,23 +218,25 @@ def main() -> int:
             f"{folder} holds no study; first run {cli.command('ablate', '--out', folder)}"
         )
 
-    tables = 0
+    with suppress(OSError):  # on a full disk, the tables can still be printed
+        store.check_writable(folder / f"{next(iter(studies))}.md")
+
+    tables = {}
     for name, study in studies.items():
         for stem, table in ANALYSES[name](study):
             if study.meta["settings"]["quick"]:
                 table.title += " [quick run]"
             print(table.markdown())
-            table.save(folder / stem)
-            tables += 1
+            tables[stem] = table
+    for stem, table in tables.items():
+        table.save(folder / stem)
 
     drawn = 0
     if importlib.util.find_spec("matplotlib"):
-        from lib.studies import figures
-
-        drawn = figures.draw_all(studies, folder)
+        drawn = draw_all(studies, folder)
     else:
         cli.say("Figures need the `plot` extra: pip install matplotlib")
-    cli.say(f"Wrote {tables} tables (.md and .csv) and {drawn} figures in {folder}.")
+    cli.say(f"Wrote {len(tables)} tables (.md and .csv) and {drawn} figures in {folder}.")
     cli.say(f"Next, for your own problems: {cli.command('embed_solve', 'PATH')}")
     return 0
 

@@ -8,10 +8,14 @@
 With no PATH, it solves fresh instances of the kind that the model was trained on.
 """
 
+from lib import cli
+
+if __name__ == "__main__":
+    cli.begin()  # before the slow imports
+
 import argparse
-import sys
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -21,18 +25,19 @@ from typing import Any
 
 import numpy as np
 from numpy.random import default_rng
+lazy from pulp import LpSolver
 
-from lib import cli
 from lib.baselines.heuristics import solve_greedy, solve_relaxation
 from lib.baselines.mibs import solve_mibs
+from lib.batch import Batch
 from lib.bilevel.bounds import bounded, with_derived_bounds
 from lib.bilevel.decision import Decision, reply_to
 from lib.bilevel.interdiction import follower_of
 from lib.bilevel.leader import Domain
 from lib.bilevel.result import INTERRUPTED, Progress, Result, SurrogateReport
 from lib.bilevel.state import State
-from lib.core.errors import FAILURES, InputError, OutOfTime, Unbounded, describe, expect, timed
-from lib.core.parallel import one_blas_thread, ordered_map, progress_bar, workers
+from lib.core.errors import InputError, OutOfTime, Unbounded, expect, timed
+from lib.core.parallel import one_blas_thread
 from lib.core.problem import Array, Bilevel, Oracle, Reply
 from lib.embed.embedding import embed_plain, embed_reduced
 from lib.embed.surrogate import Candidate, Guide, Surrogate
@@ -40,16 +45,16 @@ from lib.embed.tighten import CORES, Tightening, core
 from lib.exact.enumeration import bound_by_enumeration
 from lib.exact.schedule import BOUND_SECONDS, confine, start_from_prices, take_turns
 from lib.files.instances import blaming, find_instances, read
-from lib.files.report import decision_lines, gain_log, json_row, table_header, table_row
-from lib.files.solution import read_solution, solution_paths, write_solution
+from lib.files.report import gain_log
+from lib.files.solution import read_solution
 from lib.gnn.graph import GraphTooLarge, reported_unit
-from lib.gnn.model import SHIPPED, Model, UnfitModel, load_model
-from lib.learning.dataset import TEST, load_dataset, newest_dataset
-from lib.learning.families import generate
+from lib.gnn.model import SHIPPED, Model, load_model
 from lib.local.moves import price_scorer
 from lib.local.search import LEAST_SOLVES, SEARCH_SECONDS, LocalSearch
-from lib.solvers.cbc import LpSolver, cbc_options, solve_pulp
+from lib.solvers.cbc import cbc_options, load_pulp, solve_pulp
 from lib.solvers.milp import Milp
+lazy from lib.learning.dataset import TEST, load_dataset, newest_dataset
+lazy from lib.learning.families import generate
 
 BASELINES = {"relaxation": solve_relaxation, "greedy": solve_greedy, "mibs": solve_mibs}
 METHODS = ("auto", "gnn", "exact", *BASELINES)
@@ -343,22 +348,20 @@ def evaluate(problem: Bilevel, x: Decision, *, time_limit: float = TIME_LIMIT) -
 
 
 def attempt(
-    task: tuple[str, Bilevel | None], args: argparse.Namespace, model: Model | None
-) -> Result | Exception:
-    """Solve a file or a problem, and return a failure as a value so that a batch goes on."""
-    name, problem = task
+    name: str, problem: Bilevel | None, args: argparse.Namespace, model: Model | None
+) -> Result:
+    """Solve the problem, or else the file of that name, as the command line asks."""
     keys = ("method", "time_limit", "gap", "search", "formulation", "refine")
     options = {key: getattr(args, key) for key in keys}
-    try:
-        problem = problem or read(name, args.aux)
-        if args.start:
-            options["start"] = read_solution(args.start, problem.names)
-        if model and not args.model and model.unmet(problem):
-            model = model_for(args, SHIPPED)
-        with gain_log(name) as log:
-            return solve(problem, model, callback=log, **options)
-    except FAILURES as error:
-        return error
+    problem = problem or read(name, args.aux)
+    if args.start:
+        options["start"] = read_solution(args.start, problem.names)
+    if model and not args.model and model.unmet(problem):
+        model = model_for(args, SHIPPED)
+    if args.method in ("auto", "gnn", "relaxation"):
+        load_pulp()
+    with gain_log(name) as log:
+        return solve(problem, model, callback=log, **options)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -407,11 +410,6 @@ def test_instances(model: Model) -> list[tuple[str, Bilevel | None]]:
     return [(f"{cli.DATA}[{i}]", data.problems[i]) for i in held_out]
 
 
-def explain(name: str, error: Exception) -> str:
-    message = str(error) if str(error).startswith(f"{name}: ") else f"{name}: {describe(error)}"
-    return message + "; leave out --model, for the shipped one" * isinstance(error, UnfitModel)
-
-
 def next_step(args: argparse.Namespace, results: list[Result]) -> str:
     """Only advice that can help."""
     unproved = [result for result in results if result.status in ("feasible", "unknown")]
@@ -439,39 +437,13 @@ def main() -> int:
     if model is not None and not tasks:
         tasks = test_instances(model)
     names = [name for name, _ in tasks]
-    files = solution_paths(args.out, names) if args.out else {}
-
-    width, results, failures = max(map(len, ["instance", *names])), [], []
-    if not args.json:
-        print(table_header(width))
-    with workers(min(args.jobs, len(names)), relay=True) as executor:
-        solved = ordered_map(partial(attempt, args=args, model=model), tasks, executor)
-        outcomes: Iterable[Any] = zip(names, solved, strict=True)
-        if sys.stderr.isatty() and not sys.stdout.isatty():  # else the results show progress
-            outcomes = progress_bar(outcomes, "solving", len(names))
-        for name, result in outcomes:
-            if isinstance(result, Exception):
-                failures.append(result)
-                result = explain(name, result)
-                cli.say(f"error: {result}")
-            print(json_row(name, result) if args.json else table_row(name, result, width))
-            if isinstance(result, str):
-                continue
-            results.append(result)
-            if result.x is not None and len(names) == 1 and not args.json:
-                print(decision_lines(result))
-            if result.x is not None and files:
-                write_solution(files[name], result)
-            if result.message == INTERRUPTED and executor is None:
-                raise KeyboardInterrupt
-            if result.message not in (None, INTERRUPTED):
-                cli.say(f"warning: {name}: {result.message}")
-
-    if failures:
-        return 2 if all(isinstance(error, InputError) for error in failures) else 1
-    places = "standard output" + f", and the solutions to {args.out}" * bool(files)
+    batch = Batch(names, args.out, args.json)
+    batch.run([partial(attempt, *task, args, model) for task in tasks], args.jobs)
+    if batch.status:
+        return batch.status
+    places = "standard output" + f", and the solutions to {args.out}" * bool(args.out)
     count = f"{len(names)} result{'s' * (len(names) != 1)}"
-    cli.say(f"Wrote {count} to {places}.{next_step(args, results)}")
+    cli.say(f"Wrote {count} to {places}.{next_step(args, batch.results)}")
     return 0
 
 

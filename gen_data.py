@@ -9,6 +9,11 @@
 Labels that an earlier or interrupted run has made are used again.
 """
 
+from lib import cli
+
+if __name__ == "__main__":
+    cli.begin()  # before the slow imports
+
 import argparse
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,7 +26,6 @@ from pathlib import Path
 
 import numpy as np
 
-from lib import cli
 from lib.bilevel.bounds import bounded
 from lib.bilevel.interdiction import follower_of
 from lib.bilevel.leader import Domain

@@ -14,10 +14,18 @@ def lay_out(root: Path, package: Path) -> None:
     (package / "stages").mkdir()
     (package / "stages" / "__init__.py").touch()
     scripts = [shutil.copy(root / f"{stage}.py", package / "stages") for stage in STAGES]
-    for file in map(Path, [*scripts, package / "api.py"]):
-        text = re.sub(r"(?m)^( *from )lib\b", r"\1graph4bilo", file.read_text("utf-8"))
-        text = re.sub(rf"(?m)^from ({'|'.join(STAGES)}) ", r"from graph4bilo.stages.\1 ", text)
-        file.write_text(text, "utf-8")
+    for file in map(Path, [*scripts, package / "__init__.py"]):
+        file.write_text(with_installed_names(file.read_text("utf-8")), "utf-8")
+
+
+def with_installed_names(source: str) -> str:
+    start = r"(?m)^( *(?:lazy )?from )"
+    source = re.sub(rf"{start}lib\b", r"\1graph4bilo", source)
+    source = re.sub(rf"{start}({'|'.join(STAGES)}) ", r"\1graph4bilo.stages.\2 ", source)
+    # `import lib.x` binds the name `lib`, which no change to that one line can keep.
+    if found := re.search(rf"(?m)^ *(lazy )?import (lib|{'|'.join(STAGES)})\b.*", source):
+        raise ValueError(f"write `from ... import ...` in place of `{found[0].strip()}`")
+    return source
 
 
 def get_build_hook():

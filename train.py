@@ -10,18 +10,23 @@ it learned from is then written beside the model, as the dataset <model>.samples
 An interrupted run goes on from where it stopped when the same command is given again.
 """
 
+from lib import cli
+
+if __name__ == "__main__":
+    cli.begin()  # before the slow imports
+
 import argparse
 import math
 from collections.abc import Sequence
-from concurrent.futures import Executor
+from concurrent.futures import BrokenExecutor, Executor
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
+from pickle import PickleError
 
 import numpy as np
 
 from gen_data import label, make_dataset
-from lib import cli
 from lib.bilevel.bounds import bounded
 from lib.core.errors import InputError, SolverError, expect
 from lib.core.parallel import one_blas_thread, progress_bar, workers
@@ -38,6 +43,11 @@ from lib.learning.run import Run
 
 TARGETS = ("auto", "follower", "leader")
 OVERRIDES = ("epochs", "depth", "width", "broadcast", "network", "target", "over_weight")
+WORKER_ADVICE = (
+    "Worker processes import your code. Define an oracle at the top level of a .py file, not in a "
+    'notebook or a function, and call train under `if __name__ == "__main__":`. '
+    "Or leave out `jobs` and `executor`, to label in this process."
+)
 
 
 def fit(run: Run, executor: Executor | None = None) -> Model:
@@ -133,9 +143,15 @@ def train(
         target=target,
         label_seconds=label_seconds,
     )
-    with workers(jobs) if executor is None else nullcontext(executor) as pool:
-        data = make_dataset(settings, seed, problems, pool)
-        return fit(Run(data, settings, seed, executor=pool), pool)
+    try:
+        with workers(jobs) if executor is None else nullcontext(executor) as pool:
+            data = make_dataset(settings, seed, problems, pool)
+            return fit(Run(data, settings, seed, executor=pool), pool)
+    except PickleError as error:
+        raise InputError(f"the oracle cannot reach a worker ({error}). {WORKER_ADVICE}") from error
+    except BrokenExecutor as error:  # which is all that a standard pool says of the same fault
+        error.add_note(WORKER_ADVICE)
+        raise
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -173,7 +189,7 @@ def main() -> int:
 
     given = {name: value for name in OVERRIDES if (value := getattr(args, name)) is not None}
     if args.network == "set" and data.settings.anchored:
-        given = UNANCHORED_FIT | given
+        given = {**UNANCHORED_FIT, **given}
     with workers(args.jobs) as executor:
         run = Run(data, replace(data.settings, **given), args.seed, args.out, executor)
         if run.resume(insist=args.resume):

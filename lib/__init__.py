@@ -1,20 +1,36 @@
 """Graph4BiLO: learned bilevel optimisation. Installed, this package is `graph4bilo`."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+# All are lazy: `solve` and `train` are the stage scripts' own, and those import this package.
+lazy from embed_solve import evaluate, solve
+lazy from train import train
+
+lazy from .api import add_network
+lazy from .bilevel.result import Progress, Result
+lazy from .core.errors import InputError, SolverError
+lazy from .core.problem import Bilevel
+lazy from .files.build import from_arrays, from_interdiction, from_pulp
+lazy from .files.instances import read
+lazy from .files.solution import read_solution
+lazy from .files.writing import write
+lazy from .gnn.model import Model, load_model
 
 __version__ = "0.4.0"
-
-if TYPE_CHECKING:
-    from .api import *  # noqa: F403
-
-
-def __getattr__(name: str) -> Any:
-    """Load the API on first use: it draws on the stage scripts, which draw on this package."""
-    if name == "__all__" or name not in ("api", "cli") and not name.startswith("_"):
-        return getattr(import_module(".api", __name__), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return list(__getattr__("__all__"))
+__all__ = [
+    "Bilevel",
+    "InputError",
+    "Model",
+    "Progress",
+    "Result",
+    "SolverError",
+    "add_network",
+    "evaluate",
+    "from_arrays",
+    "from_interdiction",
+    "from_pulp",
+    "load_model",
+    "read",
+    "read_solution",
+    "solve",
+    "train",
+    "write",
+]

@@ -1,4 +1,4 @@
-"""The public names. `solve` and `train` are the stage scripts' own functions."""
+"""The public functions that no stage needs."""
 
 from collections.abc import Sequence
 from itertools import count
@@ -6,43 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from embed_solve import evaluate, solve
-from train import train
-
 from .bilevel.bounds import bounded
-from .bilevel.result import Progress, Result
-from .core.errors import InputError, SolverError
+from .core.errors import InputError
 from .core.problem import Bilevel
 from .embed.embedding import embed_reduced
 from .embed.ranges import Ranges, Region
-from .files.build import from_arrays, from_interdiction, from_pulp
-from .files.instances import read
-from .files.solution import read_solution
-from .files.writing import write
 from .gnn.graph import reported_unit
 from .gnn.model import Model, graph_of, load_model
 from .solvers.cbc import add_to_pulp
 from .solvers.milp import Milp
-
-__all__ = [
-    "Bilevel",
-    "InputError",
-    "Model",
-    "Progress",
-    "Result",
-    "SolverError",
-    "add_network",
-    "evaluate",
-    "from_arrays",
-    "from_interdiction",
-    "from_pulp",
-    "load_model",
-    "read",
-    "read_solution",
-    "solve",
-    "train",
-    "write",
-]
 
 
 def add_network(target: Any, x: Sequence[Any], problem: Bilevel, model: Model | None = None) -> Any:

@@ -1,27 +1,30 @@
 """What the stage scripts share on the command line, and the installed `graph4bilo` command."""
 
 import argparse
-import importlib
 import io
 import os
-import shlex
-import signal
+import re
 import sys
 from collections.abc import Callable
-from concurrent.futures import BrokenExecutor
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from typing import NoReturn
+lazy import shlex
 
 from . import __version__
-from .core.errors import FAILURES, InputError, OutOfTime, describe
-from .core.parallel import all_cores, one_blas_thread
+from .core import interrupts
+from .core.console import UNUSABLE, fill_closed_streams
+from .core.console import say as say
+from .core.errors import InputError, describe, foreseen
+lazy from .core.parallel import all_cores, one_blas_thread
 
 STAGES = ("gen_data", "train", "embed_solve", "ablate", "analyze")
 ARTIFACTS = Path("artifacts")
 DATA, MODEL, STUDIES = ARTIFACTS / "data.npz", ARTIFACTS / "model.npz", ARTIFACTS / "studies"
 VERSION = f"graph4bilo {__version__}"
 INSTALLED = __package__ != "lib"
+INTERRUPTED_STATUS = 130
 
 
 class Parser(argparse.ArgumentParser):
@@ -76,36 +79,64 @@ def share(text: str) -> float:
 def command(stage: str, *arguments: str | Path) -> str:
     """How this user would type a stage, quoted for the shell."""
     start = ["graph4bilo", stage] if INSTALLED else ["python", f"{stage}.py"]
-    return shlex.join([*start, *map(str, arguments)])
+    return " ".join(quoted(str(word)) for word in [*start, *arguments])
 
 
-def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+def quoted(word: str) -> str:
+    if sys.platform == "win32":  # cmd knows double quotes only, which no path there can hold
+        return word if re.fullmatch(r"[\w.:/\\-]+", word) else f'"{word}"'
+    return shlex.quote(word)
+
+
+def begin() -> None:
+    """Make this process a command. Call it before the slow imports, which Ctrl-C may cut short."""
+
+    def leave() -> None:
+        # Nothing needs saving yet, and an import can swallow or disguise a KeyboardInterrupt.
+        say("interrupted")
+        os._exit(INTERRUPTED_STATUS)
+
+    interrupts.responding(leave)
+    interrupts.catch()
+    fill_closed_streams()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")
+
+
+def exit_status(main: Callable[[], int]) -> int:
+    """2 for bad input and 1 for other failures, each told in one line and with no traceback."""
+    try:
+        with interrupts.responding(interrupts.unwind), one_blas_thread():
+            return main()
+    except KeyboardInterrupt:
+        say("interrupted")
+        return INTERRUPTED_STATUS
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        return 141
+    except Exception as error:
+        if not foreseen(error):
+            raise
+        say(f"error: {describe(error)}")
+        return 2 if isinstance(error, InputError) else 1
 
 
 def run(main: Callable[[], int]) -> NoReturn:
-    """Exit with 2 for bad input and 1 for other failures, in one line and with no traceback."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # unwind, so CBC is stopped too
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")
-    try:
-        with one_blas_thread():
-            sys.exit(main())
-    except KeyboardInterrupt:
-        say("interrupted")
-        sys.exit(130)
-    except BrokenPipeError:  # the reader, such as `head`, has seen enough
-        os._exit(141)
-    except (*FAILURES, BrokenExecutor, OutOfTime) as error:
-        with suppress(OSError):
-            say(f"error: {describe(error)}")
-        with suppress(OSError):  # on a full disk, Python would otherwise try again as it exits
-            sys.stdout.close()
-        sys.exit(2 if isinstance(error, InputError) else 1)
+    """Run a stage in a process that has called `begin`, and exit."""
+    interrupts.responding(interrupts.do_nothing)  # for after the stage, when all is decided
+    status = exit_status(main)
+    interrupts.ignore()
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except UNUSABLE:  # Python would try again as it exits, and change the status
+            with suppress(*UNUSABLE):
+                stream.close()
+    sys.exit(status)
 
 
 def dispatch() -> NoReturn:
     """`graph4bilo STAGE ...` runs the stage's script, which the wheel carries."""
+    begin()
     stage = sys.argv.pop(1) if len(sys.argv) > 1 else ""
     if stage == "--version":
         print(VERSION)
@@ -113,6 +144,7 @@ def dispatch() -> NoReturn:
     if stage not in STAGES:
         asked = stage in ("-h", "--help")
         usage = f"usage: graph4bilo {{{','.join(STAGES)}}} [--help]"
-        print(usage, file=sys.stdout if asked else sys.stderr)
+        tell = print if asked else say
+        tell(usage)
         sys.exit(0 if asked else 2)
-    run(importlib.import_module(f".stages.{stage}", __package__).main)
+    run(import_module(f".stages.{stage}", __package__).main)

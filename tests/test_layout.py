@@ -1,17 +1,48 @@
 import ast
+import subprocess
+import sys
 
+import pytest
 from helpers import ROOT
+
+import lib
+from hatch_build import with_installed_names
 
 # A package imports only from the layers before its own.
 LAYERS = ["core", "solvers", "bilevel", "files", "gnn", "embed", "learning"]
 LAYERS += ["local", "exact", "baselines", "studies"]
 
 
+def layers_imported(source):
+    """Lazy imports are the same nodes as others."""
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.ImportFrom) and node.level == 2:
+            yield (node.module or node.names[0].name).partition(".")[0]
+
+
 def test_imports_point_one_way():
+    assert list(layers_imported("lazy from ..gnn.model import Model")) == ["gnn"]
     assert {path.parent.name for path in ROOT.glob("lib/*/*.py")} == set(LAYERS)
     for path in ROOT.glob("lib/*/*.py"):
-        own = path.parent.name
-        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.level == 2:
-                other = node.module.partition(".")[0]
-                assert LAYERS.index(other) < LAYERS.index(own), (path, other)
+        for other in layers_imported(path.read_text("utf-8")):
+            assert LAYERS.index(other) < LAYERS.index(path.parent.name), (path, other)
+
+
+def test_the_wheel_renames_lazy_imports_and_refuses_what_it_cannot_rename():
+    renamed = with_installed_names("lazy from lib.api import a\nlazy from train import fit\n")
+    assert renamed.splitlines() == [
+        "lazy from graph4bilo.api import a",
+        "lazy from graph4bilo.stages.train import fit",
+    ]
+    with pytest.raises(ValueError, match="lazy import lib.api"):
+        with_installed_names("lazy import lib.api\n")
+
+
+def test_every_public_name_is_there():
+    assert all(callable(getattr(lib, name)) for name in lib.__all__)
+
+
+def test_the_stages_start_without_the_slow_libraries():
+    code = "import sys, ablate, analyze; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split()
+    assert not {"pulp", "tqdm", "matplotlib"} & set(loaded)

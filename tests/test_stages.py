@@ -1,15 +1,13 @@
 import json
 import os
 import shutil
-import signal
-import subprocess
-import time
 from collections import Counter, defaultdict
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import INSTANCES, fake_program, run_stage, small_knapsack, stage_command
+from helpers import INSTANCES, run_stage, small_knapsack
+from test_surroundings import call_stage
 
 import ablate
 from gen_data import label, label_group, make_dataset, plan
@@ -50,7 +48,7 @@ def folder(tmp_path_factory):
 def test_each_stage_reads_what_the_one_before_wrote(folder):
     run = run_stage(folder, "embed_solve", "--json", "--jobs", 2)
     assert "artifacts/model.npz" in run.stderr
-    alone = records(run_stage(folder, "embed_solve", "--json", "--jobs", 1))
+    alone = records(call_stage(folder, "embed_solve", "--json", "--jobs", 1))
     assert len(alone) == 20
     for first, second in zip(records(run), alone, strict=True):
         assert (first["instance"], first["x"], first["residual"]) == (
@@ -72,8 +70,8 @@ def test_split_is_by_instance_within_each_size_and_all_samples_are_kept(folder):
 
 def test_jobs_and_shards_do_not_change_the_arrays(folder, tmp_path):
     for part in (1, 2):
-        run_stage(tmp_path, "gen_data", *SMALL, "--jobs", 1, "--shard", f"{part}/2")
-    run_stage(tmp_path, "train", "--epochs", 8, "--jobs", 1)
+        call_stage(tmp_path, "gen_data", *SMALL, "--jobs", 1, "--shard", f"{part}/2")
+    call_stage(tmp_path, "train", "--epochs", 8, "--jobs", 1)
     for name in ("model.npz", "model.samples.npz"):
         assert_same_arrays(tmp_path / "artifacts" / name, folder / "artifacts" / name)
 
@@ -92,11 +90,12 @@ def test_resumed_training_equals_an_unbroken_one(folder, tmp_path, monkeypatch, 
     monkeypatch.setattr("train.run_epoch", stopping)
     with pytest.raises(KeyboardInterrupt):
         fit(run)
+    monkeypatch.undo()
     assert store.meta_of(run.file("checkpoint"))["round"] == run.round
     flags = "--data", data, "--out", out, "--epochs", 8, "--jobs", 1
-    assert f"after epoch {last_epoch}" in run_stage(tmp_path, "train", *flags).stderr
+    assert f"after epoch {last_epoch}" in call_stage(tmp_path, "train", *flags).stderr
     assert_same_arrays(out, folder / "artifacts" / "model.npz")
-    refused = run_stage(tmp_path, "train", *flags, "--resume", "--seed", 1, status=2)
+    refused = call_stage(tmp_path, "train", *flags, "--resume", "--seed", 1, status=2)
     assert "other data" in refused.stderr
 
 
@@ -136,22 +135,22 @@ def test_a_slow_follower_costs_one_time_limit_an_instance():
 
 def test_earlier_work_is_used_again_or_moved_aside(folder, tmp_path):
     old, new = folder / "artifacts", shutil.copytree(folder / "artifacts", tmp_path / "artifacts")
-    assert "after epoch 8" in run_stage(tmp_path, "train", "--epochs", 8).stderr
-    assert "artifacts/earlier/1" in run_stage(tmp_path, "train", "--epochs", 0).stderr
-    assert "untrained" in run_stage(tmp_path, "embed_solve", KNAPSACK).stderr
-    fewer = run_stage(tmp_path, "gen_data", *SMALL[:-1], 10, "--jobs", 1).stderr
+    assert "after epoch 8" in call_stage(tmp_path, "train", "--epochs", 8).stderr
+    assert "artifacts/earlier/1" in call_stage(tmp_path, "train", "--epochs", 0).stderr
+    assert "untrained" in call_stage(tmp_path, "embed_solve", KNAPSACK).stderr
+    fewer = call_stage(tmp_path, "gen_data", *SMALL[:-1], 10, "--jobs", 1).stderr
     assert "Using 10 groups" in fewer and "artifacts/earlier/2" in fewer
     for name in os.listdir(old):
         assert_same_arrays(
             new / "earlier" / ("2" if name == "data.npz" else "1") / name, old / name
         )
-    assert "Moved" not in run_stage(tmp_path, "gen_data", *SMALL, "--jobs", 1).stderr
+    assert "Moved" not in call_stage(tmp_path, "gen_data", *SMALL, "--jobs", 1).stderr
     assert_same_arrays(new / "data.npz", old / "data.npz")
 
 
 def test_training_on_a_models_own_samples_leaves_them_in_place(folder, tmp_path):
     samples = shutil.copytree(folder / "artifacts", tmp_path / "artifacts") / "model.samples.npz"
-    run_stage(tmp_path, "train", "--data", samples, "--epochs", 1, "--jobs", 1)
+    call_stage(tmp_path, "train", "--data", samples, "--epochs", 1, "--jobs", 1)
     assert len(load_dataset([samples]).groups) == 80
 
 
@@ -179,21 +178,13 @@ def test_the_newest_run_of_gen_data_is_the_one_that_counts(tmp_path):
 
 
 def test_weights_do_not_depend_on_the_number_of_blas_threads(tmp_path):
-    run_stage(
+    call_stage(
         tmp_path, "gen_data", "--preset", "paper", "--sizes", 100, "--groups", 50, "--jobs", 1
     )
     for threads in "12":
         flags = "--epochs", 2, "--out", f"{threads}.npz"
         run_stage(tmp_path, "train", *flags, OPENBLAS_NUM_THREADS=threads)
     assert_same_arrays(tmp_path / "1.npz", tmp_path / "2.npz")
-
-
-@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="no device that is always full")
-def test_a_full_disk_gets_one_line():
-    with open("/dev/full", "w") as full:
-        command = stage_command("embed_solve", KNAPSACK, "--method", "greedy")
-        run = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
-    assert (run.returncode, run.stderr) == (1, "error: No space left on device\n")
 
 
 def test_training_beats_the_untrained_network():
@@ -224,7 +215,7 @@ def test_a_failed_write_leaves_the_earlier_artifact_whole(folder, tmp_path, monk
 
 def test_one_bad_file_does_not_stop_a_batch(tmp_path):
     (tmp_path / "bad.ki").write_text("3\n")
-    run = run_stage(tmp_path, "embed_solve", "bad.ki", KNAPSACK, "gone.ki", "--json", status=2)
+    run = call_stage(tmp_path, "embed_solve", "bad.ki", KNAPSACK, "gone.ki", "--json", status=2)
     assert [record["status"] for record in records(run)] == ["error", "optimal", "error"]
     assert "shipped model" in run.stderr and "error: bad.ki: truncated" in run.stderr
 
@@ -247,64 +238,30 @@ def test_one_bad_file_does_not_stop_a_batch(tmp_path):
     ],
 )
 def test_bad_usage_gets_one_line_and_status_2(folder, arguments):
-    assert len(run_stage(folder, *arguments, status=2).stderr.splitlines()) == 1
+    assert len(call_stage(folder, *arguments, status=2).stderr.splitlines()) == 1
 
 
 def test_an_unfit_model_gives_way_to_the_shipped_one_or_to_one_trained_on_the_file(
     folder, tmp_path
 ):
-    pytest.importorskip("highspy")
     for suffix in ("mps", "aux"):
         shutil.copy(INSTANCES / f"depot.{suffix}", tmp_path / f"my depot.{suffix}")
     flags = tmp_path / "my depot.mps", "--json", "--refine", 0
-    assert records(run_stage(folder, "embed_solve", *flags))[0]["model"] == "shipped"
-    refused = run_stage(folder, "embed_solve", *flags, "--model", "artifacts/model.npz", status=2)
+    assert records(call_stage(folder, "embed_solve", *flags))[0]["model"] == "shipped"
+    refused = call_stage(folder, "embed_solve", *flags, "--model", "artifacts/model.npz", status=2)
     assert "leave out --model" in refused.stderr
-    run_stage(tmp_path, "gen_data", "--instances", "my depot.mps", "--groups", 4, "--jobs", 1)
-    run_stage(tmp_path, "train", "--epochs", 4, "--jobs", 1)
-    (record,) = records(run_stage(tmp_path, "embed_solve", "my depot.mps", "--json"))
+    call_stage(tmp_path, "gen_data", "--instances", "my depot.mps", "--groups", 4, "--jobs", 1)
+    call_stage(tmp_path, "train", "--epochs", 4, "--jobs", 1)
+    (record,) = records(call_stage(tmp_path, "embed_solve", "my depot.mps", "--json"))
     assert (record["objective"], record["model"]) == (pytest.approx(21.75), "artifacts/model.npz")
 
 
-@pytest.mark.parametrize("jobs", [1, 2])
-def test_ctrl_c_prints_the_best_so_far_and_leaves_no_cbc_process_and_no_temporary_file(
-    tmp_path, jobs
-):
-    scratch, pids = tmp_path / "temp", tmp_path / "pids"
-    scratch.mkdir()
-    pids.touch()
-    cbc = fake_program(tmp_path / "cbc", f"echo $$ >> '{pids}'; exec sleep 600")
-    process = subprocess.Popen(
-        stage_command(
-            "embed_solve", *[KNAPSACK] * 3, "--json", "--jobs", jobs, "--time-limit", 600
-        ),
-        cwd=tmp_path,
-        env=os.environ | {"GRAPH4BILO_CBC": cbc, "TMPDIR": str(scratch)},
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    )
-    while len(pids.read_text().split()) < jobs and process.poll() is None:
-        time.sleep(0.05)
-    process.send_signal(signal.SIGINT)
-    printed, errors = process.communicate()
-    assert b"Traceback" not in errors
-    found = [
-        (record["status"], record["message"]) for record in map(json.loads, printed.splitlines())
-    ]
-    assert found == [("feasible", "interrupted")] * jobs
-    assert process.returncode == 130 and not list(scratch.iterdir())
-    for pid in pids.read_text().split():
-        with pytest.raises(ProcessLookupError):
-            os.kill(int(pid), 0)
-
-
 def test_a_study_is_run_once_and_becomes_a_table(tmp_path):
-    run_stage(tmp_path, "ablate", "asymmetric", "--quick", "--out", "out")
+    call_stage(tmp_path, "ablate", "asymmetric", "--quick", "--out", "out")
     trials = {path: path.stat().st_mtime_ns for path in (tmp_path / "out" / "trials").iterdir()}
-    run_stage(tmp_path, "ablate", "asymmetric", "--quick", "--out", "out", "--jobs", 1)
+    call_stage(tmp_path, "ablate", "asymmetric", "--quick", "--out", "out", "--jobs", 1)
     assert len(trials) == 6 and trials == {path: path.stat().st_mtime_ns for path in trials}
-    printed = run_stage(tmp_path, "analyze", "out").stdout
+    printed = call_stage(tmp_path, "analyze", "out").stdout
     assert printed.strip() == (tmp_path / "out" / "asymmetric.md").read_text("utf-8").strip()
     assert len((tmp_path / "out" / "asymmetric.csv").read_text("utf-8").splitlines()) == 7
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+lazy from concurrent.futures import BrokenExecutor
 
 OVERTIME = 0.6  # seconds past the limit that the steps to a first solution may take
 
@@ -24,17 +25,23 @@ class Unbounded(Exception):
     """There are solutions of ever lower cost to the leader."""
 
 
-FAILURES = InputError, SolverError, OSError, MemoryError  # these get one line, no traceback
-
-
 def expect(name: str, value: object, kind: Any) -> None:
     """Catch the commonest slip in a call, such as a path where the loaded object belongs."""
     if not isinstance(value, kind):
         raise InputError(f"{name} must be a {kind.__name__}, not a {type(value).__name__}")
 
 
+def foreseen(error: BaseException) -> bool:
+    """Whether this is a failure of the input, a solver or the machine, and not a bug."""
+    return isinstance(
+        error, (InputError, SolverError, OutOfTime, OSError, MemoryError, BrokenExecutor)
+    )
+
+
 def describe(error: BaseException) -> str:
     """One line for the user."""
+    if not foreseen(error):
+        return " ".join(f"{type(error).__name__}: {error}".split()).removesuffix(":")
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     return str(error) or f"out of {'memory' if isinstance(error, MemoryError) else 'precision'}"

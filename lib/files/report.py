@@ -9,7 +9,7 @@ from dataclasses import asdict, fields
 import numpy as np
 
 from ..bilevel.result import Progress, Result, number, percent
-from ..core.parallel import tell
+from ..core.console import say
 
 ROW = "{:<{width}}  {:<10} {:>14} {:>14} {:>9}  {:<13} {:>14} {:>8} {:>6}"
 TITLES = "status", "objective", "bound", "gap", "found by", "network alone", "seconds", "solves"
@@ -54,15 +54,15 @@ def gain_log(name: str) -> Iterator[Callable[[Progress], None]]:
         with lock:
             waiting.extend(gains)
             while due.is_set() and waiting:
-                tell(f"{name}: {waiting.pop(0)}")
+                say(f"{name}: {waiting.pop(0)}")
 
     def begin() -> None:
         due.set()
         log()
 
     timer = threading.Timer(QUIET_SECONDS, begin)
-    timer.start()
     try:
+        timer.start()
         yield log
     finally:
         timer.cancel()

@@ -1,8 +1,8 @@
 """Versioned `.npz` artifacts, written atomically and never pickled."""
 
+import errno
 import json
 import os
-import sys
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.npyio import NpzFile
 
+from ..core.console import say
 from ..core.errors import InputError
 from ..core.problem import Array
 
@@ -27,27 +28,45 @@ def beside(path: Path, role: str) -> Path:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that takes the place of `path` only once it is complete."""
-    scratch = path.with_name(f".{path.name}.{os.getpid()}.partial")
+def _scratch_for(path: Path) -> Iterator[Path]:
+    """A passing name in the same folder. A failure is the path's fault, unless the disk is full."""
+    scratch = path.parent / f".{os.urandom(8).hex()}.partial"
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError):  # a file in the folder's place fails below, more clearly
+            path.parent.mkdir(parents=True)
         try:
             yield scratch
-            os.replace(scratch, path)
         finally:
             scratch.unlink(missing_ok=True)
     except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror}") from error
+        cause = f"cannot be written: {error.strerror}"
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise OSError(error.errno, cause, str(path)) from error
+        raise InputError(f"{path}: {cause}") from error
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that takes the place of `path` only once it is complete."""
+    with _scratch_for(path) as scratch:
+        yield scratch
+        os.replace(scratch, path)
+
+
+def check_writable(path: Path) -> None:
+    """Before long work, try the place out: permissions alone do not tell."""
+    with _scratch_for(path) as scratch:
+        scratch.touch()
+        with suppress(FileNotFoundError):
+            path.stat()  # fails on a name that is too long
+    if path.exists() and not path.is_file():
+        what = "a folder" if path.is_dir() else "not a regular file"
+        raise InputError(f"{path}: cannot be written: it is {what}")
 
 
 def check_destination(path: Path, kind: str) -> None:
-    """Before long work, refuse a place that cannot be written or that holds something else."""
-    parent = next(folder for folder in path.absolute().parents if folder.exists())
-    if not parent.is_dir() or not os.access(parent, os.W_OK):
-        raise InputError(f"{path}: cannot be written: {parent} is not a writable folder")
-    if path.is_dir():
-        raise InputError(f"{path}: is a folder; name a .npz file")
+    """Refuse a place that cannot be written, or that holds something else."""
+    check_writable(path)
     if not path.exists() or path.stat().st_size == 0:
         return
     found = kind if path.suffix.lower() == ".npz" else ""  # a damaged artifact may be replaced
@@ -66,7 +85,7 @@ def set_aside(*paths: Path, folder: Path | None = None) -> Path | None:
         for path in found:
             path.rename(folder / path.name)
         names = ", ".join(path.name for path in found)
-        print(f"Moved the earlier {names} to {folder}.", file=sys.stderr)
+        say(f"Moved the earlier {names} to {folder}.")
     return folder
 
 

@@ -11,7 +11,7 @@ from .features import Measures, published_features, size_free_features
 from .settings import Settings
 
 TYPES = ("y", "x", "c")
-SOURCES = {"y": ("x", "c"), "x": ("y", "c"), "c": ("y", "x")}
+SOURCES = frozendict(y=("x", "c"), x=("y", "c"), c=("y", "x"))
 RELATIONS = [(source, target) for target in TYPES for source in SOURCES[target]]
 MAX_SHORTCUTS = 2_000_000
 

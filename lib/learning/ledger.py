@@ -1,6 +1,5 @@
 """Labels that are already paid for, by a fingerprint of all that decides them."""
 
-import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
@@ -8,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ..core.console import say
 from ..core.problem import Bilevel
 from ..files import store
 from ..gnn.model import Model
@@ -99,7 +99,7 @@ class Ledger:
             self.groups.pop(key, None)
         if self.path and self.groups:
             self.save()
-            print(f"Labels of another run stay in {self.path}.", file=sys.stderr)
+            say(f"Labels of another run stay in {self.path}.")
         elif self.path:
             self.path.unlink(missing_ok=True)
 

@@ -1,18 +1,20 @@
-"""Everything that touches PuLP and CBC, for PuLP 3.3 and 4 alike."""
+"""Everything that touches PuLP and CBC."""
 
 import re
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import cbcbox
 import numpy as np
-import pulp
+lazy import cbcbox
+lazy import pulp
 
-from ..core.errors import OutOfTime, SolverError, seconds_left, timed
+from ..core import interrupts
+from ..core.errors import OutOfTime, SolverError, describe, seconds_left, timed
 from .milp import Milp, Outcome
 from .programs import find_program, run_program
 
@@ -26,14 +28,24 @@ TOLERANCES = ("-ratio", "0", "-allow", "1e-8", "-increment", "1e-8", "-integerT"
 UNROUND = 2**0.25
 WRITING_COST = 4.0  # PuLP's uninterruptible write takes up to this many times the build
 
-# PuLP 4's constructor accepts pairs too, but the expression then breaks on first use.
-expression = getattr(pulp.LpAffineExpression, "from_list", pulp.LpAffineExpression)
-LpSolver: type = pulp.LpSolver
+
+def load_pulp() -> None:
+    """It imports every solver that is installed, which is too slow to do on a solve's clock."""
+    with interrupts.deferred():  # those imports can swallow a KeyboardInterrupt
+        import_module("pulp")
+
+
+def expression(pairs: list[tuple[Any, float]]) -> Any:
+    """The constructor accepts pairs too, but its expression then breaks on first use."""
+    return pulp.LpAffineExpression.from_list(pairs)
 
 
 @cache
 def _packaged_cbc() -> str:
-    return str(cbcbox.cbc_bin_path())
+    try:
+        return str(cbcbox.cbc_bin_path())
+    except (ValueError, RuntimeError) as error:  # CBCBOX_BUILD names no build that is there
+        raise SolverError(str(error)) from error
 
 
 def add_to_pulp(
@@ -105,6 +117,8 @@ def solve_pulp(
                     outcome = _run_other(problem, variables, solver, deadline)
     except OutOfTime:
         return Outcome("stopped")
+    except OSError as error:  # such as a full disk, which the other solvers can do without
+        raise SolverError(f"CBC's files cannot be written: {describe(error)}") from error
     if outcome.values is None:
         return outcome
     values = model.lower.copy()
@@ -152,12 +166,8 @@ def _run_other(problem: Any, variables: list[Any], solver: Any, deadline: float)
         raise SolverError(str(error)) from error
     finally:
         solver.timeLimit = own_limit
-    if isinstance(stats, int):  # PuLP 3 calls any incumbent "Optimal"; sol_status tells them apart
-        proved, found, infeasible = problem.sol_status == 1, problem.sol_status > 0, stats == -1
-    else:
-        proved, found = stats.status.name in ("Optimal", "GapLimit"), stats.has_solution
-        infeasible = stats.status.name == "Infeasible"
-    if infeasible:
+    if stats.status.name == "Infeasible":
         return Outcome("infeasible")
+    proved, found = stats.status.name in ("Optimal", "GapLimit"), stats.has_solution
     values = np.array([variable.value() or 0.0 for variable in variables]) if found else None
     return Outcome("optimal" if proved else "stopped", values)

@@ -5,9 +5,10 @@ import shutil
 import subprocess
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from ..core import interrupts
 from ..core.errors import OutOfTime, SolverError
 
 GRACE = 0.3  # seconds past its own limit, after which a solver is killed
@@ -42,14 +43,12 @@ def killed_after(process: subprocess.Popen[bytes], seconds: float) -> Iterator[t
                 pass
 
 
-def run_program(name: str, command: list[str], folder: str, seconds: float) -> str:
-    """Return what it printed. It works inside `folder`, so no path with spaces reaches it."""
-    log = Path(folder, "log")
+def _start(name: str, command: list[str], log: Path) -> subprocess.Popen[bytes]:
     with open(log, "wb") as output:
         try:
-            process = subprocess.Popen(
+            return subprocess.Popen(
                 command,
-                cwd=folder,
+                cwd=log.parent,
                 env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # its thread pool is slow to start
                 stdin=subprocess.DEVNULL,
                 stdout=output,
@@ -57,7 +56,15 @@ def run_program(name: str, command: list[str], folder: str, seconds: float) -> s
             )
         except OSError as error:
             raise SolverError(f"{name} could not be started: {error.strerror}") from error
-    with killed_after(process, seconds) as killed:
+
+
+def run_program(name: str, command: list[str], folder: str, seconds: float) -> str:
+    """Return what it printed. It works inside `folder`, so no path with spaces reaches it."""
+    log = Path(folder, "log")
+    with ExitStack() as stack:
+        with interrupts.deferred():  # one between these two lines would leave it running
+            process = _start(name, command, log)
+            killed = stack.enter_context(killed_after(process, seconds))
         process.wait()
     if killed.is_set():
         raise OutOfTime

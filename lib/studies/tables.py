@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
+lazy from scipy.special import stdtrit
 
 from ..core.problem import Array
 from ..files import store

@@ -1,6 +1,6 @@
 """The models and trials of the studies, each named by a fingerprint so that it is made once."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -46,7 +46,7 @@ class Trial:
     n: int
     count: int
     recipe: Recipe | None = None
-    options: dict[str, Any] = field(default_factory=dict)  # for `solve`
+    options: frozendict[str, Any] = frozendict()  # for `solve`
     share: float = 0.75
     penalty: float | None = None
     family: str = "knapsack"
