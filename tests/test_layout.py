@@ -39,6 +39,7 @@ def test_the_wheel_renames_lazy_imports_and_refuses_what_it_cannot_rename():
 
 
 def test_every_public_name_is_there():
+    assert dir(lib) == sorted(lib.__all__)
     assert all(callable(getattr(lib, name)) for name in lib.__all__)
 
 
