@@ -341,7 +341,6 @@ def evaluate(problem: Bilevel, x: Decision, *, time_limit: float = TIME_LIMIT) -
     try:
         with state.step("evaluate"):
             state.adopt(reply_to(problem, x, state.last_moment))
-        state.audit()
     except Unbounded:
         state.unbounded = True
     return state.result(problem)

@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 
 from ..core.errors import InputError
 from ..core.problem import Array, Bilevel, Reply
-from .bounds import with_derived_bounds
 from .interdiction import follower_of
+from .leader import Domain
 from .result import Result
 
 type Decision = Mapping[str, float] | Result | ArrayLike
@@ -39,12 +39,24 @@ def decision_from(problem: Bilevel, given: Decision) -> Array:
 
 
 def reply_to(problem: Bilevel, given: Decision, deadline: float) -> Reply:
+    """A continuous x that rounding has put just outside the rows is moved back inside."""
+    x = decision_from(problem, given)
+    try:
+        return _reply_at(problem, x, deadline)
+    except InputError:
+        if problem.x.integer.all():
+            raise
+        if (meant := Domain(problem, with_follower=True).from_printed(x, deadline)) is None:
+            raise
+        return _reply_at(problem, meant, deadline)
+
+
+def _reply_at(problem: Bilevel, x: Array, deadline: float) -> Reply:
     """With all of x held, also the variables that the follower does not see."""
-    x, rows = decision_from(problem, given), problem.leader
+    rows = problem.leader
     if not problem.meets(rows[~rows.has_y], x, 0 * problem.q):
         raise InputError("the decision breaks one of the leader's rows")
-    held = with_derived_bounds(problem.held_at(x), deadline)
-    if (reply := follower_of(held).reply(x, deadline)) is None:
+    if (reply := follower_of(problem.held_at(x)).reply(x, deadline)) is None:
         raise InputError("the follower has no optimal reply to the decision")
     if reply.cost == np.inf:
         raise InputError("every optimal reply to the decision breaks one of the leader's rows")

@@ -21,7 +21,7 @@ from ..core.problem import Array, Bilevel, Reply
 from .audit import better_known_reply
 from .interdiction import follower_of
 from .pool import CutPool
-from .result import Progress, Result, SurrogateReport
+from .result import INTERRUPTED, Progress, Result, SurrogateReport
 
 GAP_TOLERANCE = 1e-7  # relative; a closed gap is what `optimal` means
 DOUBT = 1e-5  # relative; a bound this near a possible cost is not rounded up past it
@@ -43,7 +43,8 @@ class State:
         self.allow(time_limit)
         self.limit, self.turn_ends = self.end, np.inf  # `end` may come forward; `limit` stays
         self.best: Reply | None = None
-        self.confirmed: Reply | None = None  # by a second opinion
+        self.audited: Reply | None = None
+        self.confirmed = False  # whether a second opinion on that reply came in time
         self.disputed: Reply | None = None  # by a relaxation's bound
         self.bound = -np.inf  # on f·x + g·y; infinite once the problem is proved infeasible
         self.unbounded = False
@@ -164,7 +165,7 @@ class State:
             self.disputed = self.best
             raise SolverError("a relaxation's bound contradicts a verified solution")
 
-    def audit(self, patient: bool = True) -> bool:
+    def audit(self) -> bool:
         """Get a second opinion on the incumbent's reply. Returns whether a reply was corrected.
 
         An incumbent that is in doubt, and that no second opinion clears in time, is withdrawn.
@@ -172,18 +173,18 @@ class State:
         """
         now, corrected = time.perf_counter(), False
         wanted = np.inf if self.closed else 2 * now - self.start
-        deadline = max(min(wanted, self.limit), now + AUDIT_SECONDS) if patient else now
-        while (best := self.best) is not None and best is not self.confirmed:
+        deadline = max(min(wanted, self.limit), now + AUDIT_SECONDS)
+        if self.message == INTERRUPTED:
+            deadline = now
+        while (best := self.best) is not None and best is not self.audited:
             self.doing, verdict = "audit", None
             with timed(self.timings, "audit"):
                 rival = better_known_reply(self.problem, best, filter(None, self.replies.values()))
                 with suppress(OutOfTime, *FAILURES):
                     verdict = follower_of(self.problem).second_opinion(best, rival, deadline)
             in_doubt = rival is not None or best is self.disputed or self.contradicts(self.bound)
-            if verdict is None and not in_doubt:
-                break
-            self.confirmed = verdict
-            if verdict is not best:
+            self.audited, self.confirmed = verdict or best, verdict is not None
+            if verdict is not best and (verdict or in_doubt):
                 self._replace(best, verdict)
                 corrected |= verdict is not None
         return corrected
@@ -193,7 +194,8 @@ class State:
         self.replies = {key: reply for key, reply in self.replies.items() if reply is not wrong}
         vars(self).pop("cuts", None)
         self.best, self.failure = None, None
-        self.message = None if right else "a solution was contradicted, and was withdrawn"
+        if self.message != INTERRUPTED:
+            self.message = None if right else "a solution was contradicted, and was withdrawn"
         if right is not None:
             self.replies[right.x.tobytes()] = right
         if self.network_cost == wrong.cost:
@@ -225,7 +227,7 @@ class State:
         """Check the solution against the problem as it was given, and give it its earned status."""
         if self.unbounded:
             self.best, self.bound = None, -np.inf
-        self.audit(patient=False)
+        self.audit()
         if self.contradicts(self.bound):
             self.bound, self.message = -np.inf, "a bound contradicted the solution, and was dropped"
         best, progress = self.best, self.progress
@@ -234,7 +236,7 @@ class State:
             if status == "unknown" and self.failure:
                 raise self.failure
         else:
-            status = "optimal" if self.closed and best is self.confirmed else "feasible"
+            status = "optimal" if self.closed and self.confirmed else "feasible"
             if self.closed and status == "feasible":
                 self.message = self.message or "no second solver confirmed the follower's reply"
         own = None if self.network_cost is None else problem.reported(self.network_cost)
