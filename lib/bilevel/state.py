@@ -8,7 +8,6 @@ from functools import cached_property
 import numpy as np
 
 from ..core.errors import (
-    FAILURES,
     OVERTIME,
     InputError,
     OutOfTime,
@@ -180,7 +179,7 @@ class State:
             self.doing, verdict = "audit", None
             with timed(self.timings, "audit"):
                 rival = better_known_reply(self.problem, best, filter(None, self.replies.values()))
-                with suppress(OutOfTime, *FAILURES):
+                with suppress(Exception):  # a failure leaves the reply unconfirmed
                     verdict = follower_of(self.problem).second_opinion(best, rival, deadline)
             in_doubt = rival is not None or best is self.disputed or self.contradicts(self.bound)
             self.audited, self.confirmed = verdict or best, verdict is not None
