@@ -1,0 +1,1 @@
+"""Hold the default solve against independent truths, at sizes past exact arithmetic."""
