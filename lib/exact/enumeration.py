@@ -1,5 +1,6 @@
 """Where the leader has few decisions, try them all. It needs no bounds on y, and no big-M."""
 
+import time
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,6 +11,7 @@ from ..core.problem import Array, Bilevel
 
 MAX_DECISIONS = 1024
 MAX_ENTRIES = 100_000  # rows × linking variables
+SAMPLE = 3  # replies, from which the time for all is estimated
 MARGIN = 1e-6  # of a row's terms; a decision that is listed in error costs only its reply
 
 
@@ -41,12 +43,20 @@ def few_decisions(problem: Bilevel) -> Array | None:
 
 
 def bound_by_enumeration(state: State, decisions: Array) -> Iterator[bool]:
-    """The other leader variables are chosen along with the leader's favourite reply."""
+    """It proves nothing until the end, so it gives up if that lies past the time limit.
+
+    The other leader variables are chosen along with the leader's favourite reply.
+    """
     problem, follower = state.problem, follower_of(state.problem)
     ties_matter = problem.coupled or not (problem.opposition and problem.linking.all())
-    for x in decisions + 0.0:
+    spent = 0.0
+    for done, x in enumerate(decisions + 0.0):
+        start = time.perf_counter()
+        if done >= SAMPLE and start + spent / done * (len(decisions) - done) > state.limit:
+            return
         reply = state.replies.get(x.tobytes()) or follower.any_reply(x, state.last_moment)
         if reply is not None:
             state.adopt(follower.break_ties(reply, state.last_moment) if ties_matter else reply)
+        spent += time.perf_counter() - start
         yield True
     state.prove(np.inf)

@@ -88,7 +88,7 @@ def steps_for(state: State, score: Scorer) -> list[Step]:
     if box.finite and problem.integer_linking and not problem.opposition:
         steps.append(Step("branching", bound_by_tree(state, box), True, 0.2))
     if not plain and (decisions := few_decisions(problem)) is not None:
-        steps.append(Step("enumeration", bound_by_enumeration(state, decisions), True))
+        steps.append(Step("enumeration", bound_by_enumeration(state, decisions), True, 0.3))
     if box.finite and not plain:
         steps.append(Step("neighbourhood", search_neighbourhoods(state, box), False))
     return steps
