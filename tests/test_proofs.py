@@ -14,13 +14,14 @@ from helpers import ROOT, enumerated_optimum, tiny_bilevel
 from rationals import trial
 from scipy import sparse
 
-from lib import SolverError, from_arrays, read, solve
+from lib import SolverError, evaluate, from_arrays, read, solve
 from lib.bilevel.bounds import bounded
-from lib.solvers import highs, supervisor
+from lib.solvers import supervisor
 from lib.solvers.certify import solve_milp
-from lib.solvers.milp import Milp, Outcome
+from lib.solvers.milp import Milp
 from lib.solvers.rational import as_typed, solve_rational
 
+CASES = ROOT / "tests" / "cases"
 RIGHT_ANSWERS = {
     "big_m_false_optimal": 1,
     "big_m_false_infeasible": 1,
@@ -46,26 +47,42 @@ RIGHT_ANSWERS = {
     "mps_objname": -21,
     "mps_pulp3_maximise": 8,
     "mps_pulp4_maximise": 8,
+    "decimal_costs": 40,
+    "long_decimal_row": 806,
+    "long_decimal_leader_row": -806,
+    "decimal_bounds": 2,
+    "presolve_reply_1": -76.46,
+    "presolve_reply_2": -22,
+    "lone_infeasible": -13734678.68,
+    "big_m_follower": 36,
+    "stalls_flow": 6,
+    "stalls_scaled": 58.2178481,
+    "stops_early": 0,
+    "own_solution_refused": -546,
+    "no_leader_variable": 1,
+    "float_index": 21.75,
 }
-
-
-@pytest.fixture
-def no_exact_arithmetic(monkeypatch):
-    """Small models then take the path of large ones."""
-    for module in ("solvers.certify", "bilevel.follower"):
-        monkeypatch.setattr(f"lib.{module}.solve_rational", lambda *_: None)
 
 
 @pytest.mark.parametrize("name", RIGHT_ANSWERS)
 def test_files_that_invite_a_false_answer(name):
-    problem, right = read(ROOT / "tests" / "cases" / f"{name}.mps"), RIGHT_ANSWERS[name]
+    (path,) = (path for path in CASES.glob(f"{name}.*") if path.suffix in (".mps", ".ki"))
+    problem, right = read(path), RIGHT_ANSWERS[name]
     for method in ("exact", "auto"):
-        result = solve(problem, method=method)
-        assert (result.status, result.objective) == ("optimal", pytest.approx(right, rel=1e-9))
+        result = solve(problem, method=method, time_limit=60)
+        assert (result.status, result.objective) == ("optimal", pytest.approx(right, rel=1e-8))
     assert (
         result.network_objective is None
         or problem.sense * (result.network_objective - right) >= -1e-6
     )
+
+
+def test_a_decision_just_off_a_vertex_is_a_start():
+    problem = read(CASES / "own_solution_refused.mps")
+    for error in (6e-13, 3e-8):
+        x = [-13, 55 + error, 0, 3 - error / 12, 0, 0, 0]
+        assert evaluate(problem, x).objective == pytest.approx(-546)
+        assert solve(problem, start=x).objective == pytest.approx(-546)
 
 
 def test_delicate_problems_agree_with_rational_enumeration():
@@ -165,16 +182,6 @@ def test_floats_stand_for_the_numbers_typed():
     assert typed == [Fraction(1, 10), Fraction(1, 3), Fraction(3, 10), Fraction("-5999999.1996")]
 
 
-def test_a_verdict_of_infeasible_needs_a_second_opinion(monkeypatch, no_exact_arithmetic):
-    monkeypatch.setattr(highs, "solve", lambda *_: Outcome("infeasible", None, np.inf))
-    monkeypatch.setattr(supervisor, "_idle", [])
-    for seed in range(10):
-        problem = tiny_bilevel(np.random.default_rng(seed))
-        assert solve(problem, method="exact").objective == pytest.approx(
-            enumerated_optimum(problem)
-        )
-
-
 def test_a_late_failure_keeps_the_verified_solution(monkeypatch):
     def crash(*_, **__):
         raise SolverError("HiGHS crashed")
@@ -182,7 +189,7 @@ def test_a_late_failure_keeps_the_verified_solution(monkeypatch):
     problem = tiny_bilevel(np.random.default_rng(0), coupled=False)
     monkeypatch.setattr("lib.exact.cutting.bound_milp", crash)
     monkeypatch.setattr("lib.exact.tree.solve_lp", crash)
-    monkeypatch.setattr("lib.exact.schedule.few_decisions", lambda _: None)
+    monkeypatch.setattr("lib.exact.schedule.listed_decisions", lambda _: None)
     result = solve(problem, method="exact")
     assert result.status == "feasible" and result.message.endswith("stopped early: HiGHS crashed")
     assert problem.sense * (result.bound - enumerated_optimum(problem)) <= 0

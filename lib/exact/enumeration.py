@@ -15,7 +15,7 @@ SAMPLE = 3  # replies, from which the time for all is estimated
 MARGIN = 1e-6  # of a row's terms; a decision that is listed in error costs only its reply
 
 
-def few_decisions(problem: Bilevel) -> Array | None:
+def listed_decisions(problem: Bilevel) -> Array | None:
     """Each value of the linking variables that no single row rules out; None if there are many."""
     linking, (rows, limit) = np.flatnonzero(problem.linking), problem.rows_on_x
     box = problem.x[linking]

@@ -14,7 +14,7 @@ from ..local.search import SEARCH_SECONDS, LocalSearch
 from .cutting import bound_by_cuts, bound_by_dual
 from .dual import dual_of
 from .endless import bound_by_branching, useful_box
-from .enumeration import bound_by_enumeration, few_decisions
+from .enumeration import bound_by_enumeration, listed_decisions
 from .items import knapsack_items
 from .neighbourhoods import search_neighbourhoods
 from .table import solve_by_table
@@ -87,7 +87,7 @@ def steps_for(state: State, score: Scorer) -> list[Step]:
         steps.append(Step("dual", bound_by_dual(state, dual), False))
     if box.finite and problem.integer_linking and not problem.opposition:
         steps.append(Step("branching", bound_by_tree(state, box), True, 0.2))
-    if not plain and (decisions := few_decisions(problem)) is not None:
+    if not plain and (decisions := listed_decisions(problem)) is not None:
         steps.append(Step("enumeration", bound_by_enumeration(state, decisions), True, 0.3))
     if box.finite and not plain:
         steps.append(Step("neighbourhood", search_neighbourhoods(state, box), False))
