@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Set
 from dataclasses import dataclass, field
 
 from ..core.errors import InputError
@@ -9,9 +10,9 @@ from ..core.errors import InputError
 # MibS, its manual and other writers spell the row keywords with CONSTRS, CONSTR or CONSTS.
 ROW_SPELLINGS = re.compile(r"CONSTRS?|CONSTS")
 ALIASES = {"@NUMVARS": "N", "@NUMROWS": "M", "@OBJSENSE": "OS"}
-SENSES = {"1": False, "+1": False, "MIN": False, "-1": True, "MAX": True}
-# Comments, and headers whose value is free text
-IGNORED = re.compile(r"^\s*(#.*|@(NAME|MPS|LP)\b\s*(?![NM]\s+\d)[^@\s].*)$", re.M | re.I)
+SENSES = {1: False, "MIN": False, -1: True, "MAX": True}
+COMMENT_MARKS = ("#", "*", "//", "%")
+FREE_TEXT = re.compile(r"^@(NAME|MPS|LP)\b\s*(?![NM]\s+\d)[^@\s].*$", re.M | re.I)
 
 
 @dataclass
@@ -35,9 +36,28 @@ def finite(word: str, what: str = "") -> float:
     return value
 
 
-def parse_aux(text: str) -> Aux:
+def whole(word: str) -> int | None:
+    """Also from 2.0 or 2e0, as pandas and NumPy save an index."""
+    try:
+        value = float(word)
+    except ValueError:
+        return None
+    return int(value) if value.is_integer() else None
+
+
+def _without_comment(line: str, names: Set[str]) -> str:
+    words = line.split()
+    for k, word in enumerate(words):
+        if word.startswith(COMMENT_MARKS) and word not in names:
+            return " ".join(words[:k])
+    return " ".join(words)
+
+
+def parse_aux(text: str, names: Set[str]) -> Aux:
+    """`names` are the MPS file's: a row called `#1` is no comment, and `2.0` no position."""
     aux, counts = Aux(), {}
-    words = IGNORED.sub("", text).split()[::-1]
+    text = "\n".join(_without_comment(line, names) for line in text.splitlines())
+    words = FREE_TEXT.sub("", text).split()[::-1]
 
     def take(key: str) -> str:
         if not words:
@@ -60,9 +80,9 @@ def parse_aux(text: str) -> Aux:
         elif key == "IB":
             aux.budget = finite(take(word), word)
         elif key == "OS":
-            sense = take(word).upper().removesuffix(".0").removesuffix(".")
-            if sense not in SENSES:
-                raise InputError(f"{word} must be 1, -1, MIN or MAX, not {sense!r}")
+            given = take(word)
+            if (sense := whole(given) or given.upper()) not in SENSES:
+                raise InputError(f"{word} must be 1, -1, MIN or MAX, not {given!r}")
             aux.maximise = SENSES[sense]
         elif key == "@VARSBEGIN":
             aux.by_name = True
@@ -86,5 +106,11 @@ def parse_aux(text: str) -> Aux:
             raise InputError(f"the count {key} of the follower's {what} is missing")
         if counts[key] != found:
             raise InputError(f"{key} is {counts[key]:g}, but {found} {what} are listed")
-    aux.by_name |= not all(re.fullmatch(r"-?\d+", word) for word in aux.columns + aux.rows)
+    aux.by_name |= _are_names(aux.columns + aux.rows, names)
     return aux
+
+
+def _are_names(words: list[str], names: Set[str]) -> bool:
+    if all(re.fullmatch(r"-?\d+", word) for word in words):
+        return False
+    return names >= set(words) or None in map(whole, words)

@@ -99,6 +99,7 @@ def from_arrays(
     follower_maximises: bool = False,
     offset: float = 0.0,
     names: Sequence[str] | None = None,
+    row_names: Sequence[str] | None = None,
 ) -> Bilevel:
     """A problem from row_lower ≤ matrix·v ≤ row_upper over all variables v of both levels.
 
@@ -115,6 +116,9 @@ def from_arrays(
     upper = np.where(integer, np.floor(upper + 1e-9), upper)
     if names is not None and len(names) != n:
         raise InputError(f"{len(names)} names are given for {n} columns")
+    if row_names is not None and len(row_names) != m:
+        raise InputError(f"{len(row_names)} row names are given for {m} rows")
+    labels = None if row_names is None else np.array(distinct(row_names), object)
     offset = float(_numbers("the offset", offset, 1)[0])
     if (lower > upper).any():
         j = int(np.argmax(lower > upper))
@@ -133,7 +137,9 @@ def from_arrays(
     def level(chosen: Array) -> Rows:
         above, below = chosen & (high < np.inf), chosen & (low > -np.inf)
         rows = sparse.vstack([matrix[above], -matrix[below]], format="csr")
-        return Rows(rows[:, ~is_y], rows[:, is_y], np.concatenate([high[above], -low[below]]))
+        limit = np.concatenate([high[above], -low[below]])
+        own = None if labels is None else np.concatenate([labels[above], labels[below]])
+        return Rows(rows[:, ~is_y], rows[:, is_y], limit, own)
 
     x, y = (Variables(lower[side], upper[side], integer[side]) for side in (~is_y, is_y))
     q = q[is_y] if _yes_or_no("follower_maximises", follower_maximises) else -q[is_y]
@@ -179,7 +185,7 @@ def from_pulp(
     ys = list(follower_variables)
     if not all(hasattr(variable, "cat") for variable in ys):
         raise InputError("follower_variables must be PuLP variables; for a dict, pass its values")
-    if model.has_sos() if hasattr(model, "has_sos") else model.sos1 or model.sos2:
+    if model.has_sos():
         raise InputError("SOS sets are not supported; state them with binaries")
     if model.objective is None:
         raise InputError("the model has no objective")
@@ -215,23 +221,22 @@ def from_pulp(
         follower_maximises=follower_maximises,
         offset=float(model.objective.constant),
         names=[variable.name for variable in variables],
+        row_names=[row.name for row in rows],
     )
     return replace(problem, pulp_variables=tuple(variables), pulp_model=model)
 
 
 def _row_numbers(rows: list[Any], wanted: Iterable[Any]) -> list[int]:
-    """Find constraints by identity, by their names, or by the names from which PuLP made those."""
-    known: dict[object, list[int]] = {}
+    """Find constraints by their names, or by the names from which PuLP made those."""
+    known: dict[str, list[int]] = {}
     for i, row in enumerate(rows):
-        for key in (id(row), row.name):
-            known.setdefault(key, []).append(i)
+        known.setdefault(row.name, []).append(i)
     numbers = []
     for row in [wanted] if isinstance(wanted, str) else wanted:
         name = row if isinstance(row, str) else getattr(row, "name", None)
-        keys = [id(row), name, re.sub(r"[-+\[\] ]", "_", name)] if name else [id(row)]
-        found = next((known[key] for key in keys if key in known), [])
-        if not found and not name:
+        if not name:
             raise InputError(f"cannot tell which row `{row}` is; give it a name, and pass that")
+        found = known.get(name) or known.get(re.sub(r"[-+\[\] ]", "_", name), [])
         if len(found) != 1:
             raise InputError(f"the model has {len(found) or 'no'} constraints named {name!r}")
         numbers += found

@@ -48,10 +48,11 @@ def read(path: str | Path, aux: str | Path | None = None) -> Bilevel:
             raise InputError("not an instance: expected a .ki, .mps or .mps.gz file")
         if name[2].lower() == "ki":
             return parse_ki(text)
-        single_level = parse_mps(text)
+        arrays, scan = parse_mps(text)
         aux = aux or _paired_aux(Path(path).parent, name[1])
         with blaming(aux):
-            return combine(*single_level, parse_aux(read_text(aux)))
+            names = scan.columns.keys() | scan.rows.keys()
+            return combine(arrays, scan, parse_aux(read_text(aux), names))
 
 
 @contextmanager

@@ -8,21 +8,18 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+lazy import highspy
 
 from ..core.errors import InputError
 from ..core.problem import Bilevel
-from .auxfile import Aux
+from .auxfile import Aux, whole
 from .build import from_arrays
-from .mps_scan import LEADER_NOTE, MAXIMUM_NOTE, SMALLEST, Scan, scan_mps
+from .mps_scan import ALIAS_NOTE, LEADER_NOTE, MAXIMUM_NOTE, ROW_NOTE, SMALLEST, Scan, scan_mps
 
 Arrays = dict[str, Any]  # arguments of `from_arrays`
 
 
 def parse_mps(text: str) -> tuple[Arrays, Scan]:
-    try:
-        import highspy
-    except ImportError as error:
-        raise InputError("reading MPS needs the `mps` extra: pip install highspy") from error
     scan, highs = scan_mps(text), highspy.Highs()
     highs.setOptionValue("output_flag", False)
     highs.setOptionValue("small_matrix_value", SMALLEST)
@@ -45,6 +42,7 @@ def parse_mps(text: str) -> tuple[Arrays, Scan]:
         "maximise": scan.maximise,
         "offset": sign * lp.offset_,
         "names": list(scan.columns),
+        "row_names": [name for name, i in scan.rows.items() if scan.kinds[i] != "N"],
     }
     return arrays, scan
 
@@ -56,27 +54,39 @@ def combine(arrays: Arrays, scan: Scan, aux: Aux) -> Bilevel:
     if aux.budget is not None:
         m, n = arrays["matrix"].shape
         columns, rows = list(range(n, 2 * n)), list(range(1, m + n + 1))
-        if aux.columns != list(map(str, columns)) or aux.rows != list(map(str, rows)):
+        if list(map(whole, aux.columns)) != columns or list(map(whole, aux.rows)) != rows:
             raise InputError(
                 f"with IC and IB, LC must run through {n}..{2 * n - 1} and LR through 1..{m + n}"
             )
         arrays = _expand_shorthand(arrays, aux.costs, aux.budget)
-        names = [note.split()[-1] for note in scan.notes if note.startswith(f"{LEADER_NOTE} ")]
-        if len(names) == n:
+        if len(names := scan.noted(LEADER_NOTE)) == n:
             arrays["names"][:n] = names
+        if len(names := scan.noted(ROW_NOTE)) == 1 + n:
+            arrays["row_names"] = [names[0], *arrays["row_names"][1:-n], *names[1:]]
     else:
-        constraints = [name for name, i in scan.rows.items() if scan.kinds[i] != "N"]
         columns = _positions(aux.columns, arrays["names"], aux.by_name, "column")
-        rows = _positions(aux.rows, constraints, aux.by_name, "row")
+        rows = _positions(aux.rows, arrays["row_names"], aux.by_name, "row")
+    originals = _aliases(scan)
+    for key in ("names", "row_names"):
+        arrays[key] = [originals.get(name, name) for name in arrays[key]]
     own: Arrays = {"follower_objective": aux.objective, "follower_maximises": aux.maximise}
     problem = from_arrays(**arrays, follower_columns=columns, follower_rows=rows, **own)
     negated = MAXIMUM_NOTE in scan.notes and not scan.maximise
     return replace(problem, sense=-1.0, offset=-problem.offset) if negated else problem
 
 
+def _aliases(scan: Scan) -> dict[str, str]:
+    """The original of each name that `write` had to replace."""
+    originals: dict[str, str] = {}
+    for note in scan.noted(ALIAS_NOTE):
+        alias, _, piece = note.partition(" ")
+        originals[alias] = originals.get(alias, "") + piece
+    return originals
+
+
 def _positions(words: list[str], names: list[str], by_name: bool, what: str) -> list[int]:
     if not by_name:
-        return [int(word) for word in words]
+        return [int(float(word)) for word in words]
     position = {name: index for index, name in enumerate(names)}
     if unknown := [word for word in words if word not in position]:
         raise InputError(f"the MPS file has no {what} named {unknown[0]!r}")
@@ -104,4 +114,5 @@ def _expand_shorthand(own: Arrays, costs: list[float], budget: float) -> Arrays:
         "objective": [*[0] * n, *sign * own["objective"]],
         "offset": sign * own["offset"],
         "names": [f"x({name})" for name in names] + names,
+        "row_names": ["budget", *own["row_names"], *(f"block({name})" for name in names)],
     }

@@ -19,7 +19,11 @@ SIDES = {"UP": "U", "UI": "U", "PL": "U", "LO": "L", "LI": "L", "MI": "L"}
 SIDES |= dict.fromkeys(("FX", "FR", "BV"), "LU")
 FIXED_LINE = re.compile(r" (..) (.{8})  (.{8})  (.{12})   (.{8})  (.{12})")
 INFINITY = re.compile(r"inf(inity)?$", re.IGNORECASE)
-MAXIMUM_NOTE, LEADER_NOTE = "* GRAPH4BILO NEGATED MAXIMUM", "* GRAPH4BILO LEADER"  # from `write`
+# Comments in which `write` keeps what MibS's form of the file cannot hold
+MAXIMUM_NOTE = "* GRAPH4BILO NEGATED MAXIMUM"
+LEADER_NOTE = "* GRAPH4BILO LEADER"  # a column that the shorthand implies
+ROW_NOTE = "* GRAPH4BILO ROW"  # a row that it implies
+ALIAS_NOTE = "* GRAPH4BILO ALIAS"  # a name in the file, and a piece of the one that it stands for
 SMALLEST = 1e-12  # HiGHS drops a coefficient that is no larger
 
 
@@ -46,6 +50,10 @@ class Scan:
         lines = self.lines | {"BOUNDS": [f" MI b c{j}" for j in lone] + self.lines["BOUNDS"]}
         body = [line for section in BODY for line in (section, *lines.get(section, ()))]
         return "\n".join(["NAME", *body, "ENDATA", ""])
+
+    def noted(self, note: str) -> list[str]:
+        """What follows this prefix in each comment that has it."""
+        return [line[len(note) + 1 :] for line in self.notes if line.startswith(f"{note} ")]
 
     def once(self, key: tuple[str, int, int], what: str, name: str) -> None:
         if key in self.given:
@@ -111,7 +119,7 @@ class Scan:
             raise InputError(f"{what} are not supported")
         if kind in ("UP", "UI", "LO", "LI", "FX") and words:
             value = finite(INFINITY.sub("1e30", words.pop()))
-        elif len(words) == 3 or (len(words) == 2 and self.columns.keys() & words == {words[0]}):
+        elif len(words) == 3 or [word in self.columns for word in words] == [True, False]:
             finite(words.pop())  # a value that this kind ignores
         if len(words) not in (1, 2):
             raise InputError("expected a kind of bound, a set, a column and a number")
