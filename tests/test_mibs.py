@@ -1,5 +1,7 @@
 """The logs are the closing lines of real MibS runs on the example instances."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from helpers import INSTANCES, ROOT, fake_program
@@ -31,8 +33,8 @@ def test_a_completed_search_is_verified_and_given_the_shorthand(mibs, log):
 
 
 def test_fractional_rows_are_scaled_and_a_maximum_keeps_its_sign(mibs):
-    pytest.importorskip("highspy")
-    mibs(f"grep -q 'rhs r3 -15$' problem.mps && cat '{LOGS}/general.log'")
+    log = f"sed 's/Cost = -21.75/Cost = -21750/' '{LOGS}/general.log'"
+    mibs(f"grep -q 'rhs r3 -15$' problem.mps && grep -q 'y1 obj -4500$' problem.mps && {log}")
     result = solve(read(INSTANCES / "depot.mps"), method="mibs")
     assert (result.status, result.objective) == ("optimal", pytest.approx(21.75))
 
@@ -71,3 +73,19 @@ def test_a_decision_cut_to_six_digits_is_not_called_optimal(mibs):
     mibs("echo 'Search completed'; echo 'Cost = -1.23457e+06'; echo 'x[0] = 1.23457e+06'")
     result = solve(problem, method="mibs")
     assert (result.status, result.objective) == ("feasible", -1234567)
+
+
+def test_tiny_costs_are_scaled_past_the_tolerances_of_mibs(mibs):
+    knapsack = read(INSTANCES / "knapsack.ki")
+    tiny = replace(knapsack, g=1e-9 * knapsack.g)
+    log = f"sed 's/Cost = 165/Cost = 165000/' '{LOGS}/solved.log'"
+    mibs(f"grep -Eq 'y0 obj -(68000|67999.9)' problem.mps && {log}")
+    result = solve(tiny, method="mibs")
+    assert (result.status, result.objective) == ("optimal", pytest.approx(165e-9))
+    mibs("echo 'Search completed'; echo 'Cost = 0'")  # all that it sees of unscaled costs
+    assert solve(tiny, method="mibs").status == "feasible"
+
+
+def test_mibs_may_not_stop_at_its_default_gap(mibs):
+    mibs(f"echo \"$@\" | grep -q 'Blis_optimalRelGap 0' && cat '{LOGS}/solved.log'")
+    assert solve(read(INSTANCES / "knapsack.ki"), method="mibs").status == "optimal"

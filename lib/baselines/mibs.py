@@ -1,5 +1,6 @@
 """Run the external solver MibS, and verify what it says."""
 
+import math
 import re
 import tempfile
 from dataclasses import dataclass, replace
@@ -13,12 +14,13 @@ from ..bilevel.interdiction import Interdicted, follower_of
 from ..bilevel.leader import Domain
 from ..bilevel.state import State
 from ..core.errors import OVERTIME, InputError, SolverError, seconds_left
-from ..core.problem import Array, Bilevel, Rows, Variables, grain, row_index
+from ..core.problem import ROUNDING, Array, Bilevel, Rows, Variables, grain, row_index
 from ..files.writing import write
 from ..solvers.opinions import DELICATE
 from ..solvers.programs import find_program, run_program
 
 DIGITS = 6  # that MibS prints, of x too
+TOLERANCE = 1e-5  # MibS takes costs that differ by less for equal, whatever their size
 NUMBER = r"[-+]?[\d.]+(?:e[-+]?\d+)?"
 
 
@@ -48,6 +50,22 @@ def parse_log(text: str, n: int) -> Log:
             raise SolverError("MibS reported a variable that the problem does not have")
         x[int(index)] = float(value)
     return Log(completed, float(answer[1]), x)
+
+
+def _whole_costs(problem: Bilevel) -> bool:
+    """Whether every solution's cost is a whole number."""
+    cost = np.append(problem.f, problem.g)
+    whole = np.allclose(cost, np.round(cost), rtol=ROUNDING, atol=0)
+    return bool(whole and problem.variables.integer[cost != 0].all())
+
+
+def _cost_scale(problem: Bilevel) -> float:
+    """A power of ten that lifts the least cost past 100, but not the greatest past 10⁹."""
+    if _whole_costs(problem):
+        return 1.0
+    cost = np.append(problem.f, problem.g)
+    digits = np.ceil(np.log10(np.abs(cost[cost != 0])))
+    return float(10 ** np.clip(min(3 - digits.min(), 9 - digits.max()), 0, 300))
 
 
 def _fairest_form(problem: Bilevel) -> tuple[Bilevel, Array, bool]:
@@ -86,7 +104,9 @@ def solve_mibs(state: State) -> None:
         raise InputError("MibS was not found: put `mibs` on PATH, or name it in GRAPH4BILO_MIBS")
     if not problem.integer_linking:
         raise InputError("MibS needs integer leader variables in the follower's rows")
-    fair, order, whole = _fairest_form(problem)
+    scale = _cost_scale(problem)
+    scaled = replace(problem, f=scale * problem.f, g=scale * problem.g)
+    fair, order, whole = _fairest_form(scaled)
     with tempfile.TemporaryDirectory(prefix="graph4bilo-") as folder:
         write(fair, Path(folder, "problem.mps"))
         left = min(seconds_left(state.deadline), 1e6)
@@ -98,7 +118,8 @@ def solve_mibs(state: State) -> None:
             "problem.aux",
         ]
         # MibS looks at its clock only between nodes, so it is asked to stop a little early.
-        command += ["-Alps_timeLimit", f"{0.95 * left:.3f}", "-Alps_clockType", "2"]
+        command += ["-Alps_timeLimit", f"{0.95 * left:.3f}"]
+        command += ["-Blis_optimalRelGap", "0"]  # else it completes its search at a gap of 1e-6
         log = parse_log(run_program("MibS", command, folder, left), len(order))
     if log.x is None or log.cost is None:
         return  # a claim of infeasibility cannot be verified, so the status stays unknown
@@ -115,5 +136,7 @@ def solve_mibs(state: State) -> None:
         return
     if state.best is None:
         raise SolverError("MibS returned a decision that fails verification")
-    if log.completed and abs(state.cost - log.cost) <= 1e-5 * max(abs(log.cost), 1):
-        state.prove(state.cost)
+    agrees = math.isclose(scale * state.cost, log.cost, rel_tol=1e-5, abs_tol=TOLERANCE)
+    bound = state.cost if _whole_costs(fair) else state.cost - TOLERANCE / scale
+    if log.completed and agrees and state.closes(bound):
+        state.prove(bound)
