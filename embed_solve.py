@@ -301,11 +301,12 @@ def solve(
     derive = with_derived_bounds if method in ("auto", "exact") else bounded
 
     def run_method() -> None:
-        state.problem = derive(posed, state.last_moment)
         if not len(problem.x):  # no method has anything to decide
             with state.step("enumeration"):
                 list(bound_by_enumeration(state, np.zeros((1, 0))))
-        elif method in BASELINES:
+            return
+        state.problem = derive(posed, state.last_moment)
+        if method in BASELINES:
             with state.step(method):
                 BASELINES[method](state)
         elif method == "gnn" and model is not None:

@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+import sys
 import threading
 import time
 from collections import Counter
@@ -14,7 +16,7 @@ from helpers import ROOT, enumerated_optimum, tiny_bilevel
 from rationals import trial
 from scipy import sparse
 
-from lib import SolverError, evaluate, from_arrays, read, solve
+from lib import InputError, SolverError, evaluate, from_arrays, read, solve, train
 from lib.bilevel.bounds import bounded
 from lib.solvers import supervisor
 from lib.solvers.certify import solve_milp
@@ -75,6 +77,14 @@ def test_files_that_invite_a_false_answer(name):
         result.network_objective is None
         or problem.sense * (result.network_objective - right) >= -1e-6
     )
+
+
+def test_with_no_leader_variable_there_is_a_solution_but_nothing_to_learn():
+    problem = read(CASES / "no_leader_variable.mps")
+    result = solve(problem, method="gnn")
+    assert (result.objective, result.found_by, result.network_objective) == (1, "enumeration", None)
+    with pytest.raises(InputError, match="no leader variable"):
+        train([problem], groups=2, epochs=0)
 
 
 def test_a_decision_just_off_a_vertex_is_a_start():
@@ -220,6 +230,37 @@ def test_ctrl_c_ends_a_long_highs_solve_and_the_next_one_works():
     columns = model.add_columns(np.zeros(supervisor.SMALL + 1), 1.0, cost=-1.0)
     model.add_rows([(np.ones((1, len(columns))), columns)], high=7.5)
     assert solve_milp(model, np.inf).bound == pytest.approx(-7.5)
+
+
+def test_highs_works_beside_the_users_own_runs_in_a_fork_and_in_a_helper():
+    code = """
+import multiprocessing, pathlib, sys
+import highspy
+import numpy as np
+from lib.solvers import supervisor
+from lib.solvers.certify import solve_milp
+from lib.solvers.milp import Milp
+
+def own_run():
+    highs = highspy.Highs()
+    highs.silent()
+    highs.setOptionValue("threads", 4)
+    return highs.maximize(highs.addIntegral(ub=2.5)) == highspy.HighsStatus.kOk
+
+def ours():
+    model = Milp()
+    model.add_rows([(np.ones((1, 500)), model.add_columns(np.zeros(500), 1, True, -1))], high=7.5)
+    return solve_milp(model, np.inf).bound
+
+print(ours(), own_run(), ours(), own_run())
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print(pool.apply_async(ours).get(timeout=60))
+sys.path.append(pathlib.Path.cwd())
+supervisor.SMALL = 0
+print(ours())
+"""
+    printed = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split()
+    assert printed == ["-7.0", "True", "-7.0", "True", "-7.0", "-7.0"]
 
 
 def test_deriving_bounds_counts_against_the_time_limit():

@@ -16,6 +16,8 @@ from ..solvers.presolve import implied_bounds
 
 def bounded(problem: Bilevel, deadline: float = np.inf) -> Bilevel:
     """As `with_derived_bounds`, for the steps that need a finite range for each leader variable."""
+    if not len(problem.x):
+        raise InputError("the problem has no leader variable, so there is no decision to learn")
     problem = with_derived_bounds(problem, deadline)
     if len(missing := np.argwhere(np.isinf(np.array([problem.x.lower, problem.x.upper])))):
         side, column = missing[0]
