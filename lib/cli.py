@@ -16,7 +16,7 @@ from . import __version__
 from .core import interrupts
 from .core.console import UNUSABLE, fill_closed_streams
 from .core.console import say as say
-from .core.errors import InputError, describe, foreseen
+lazy from .core.errors import FAILURES, InputError, describe
 lazy from .core.parallel import all_cores, one_blas_thread
 
 STAGES = ("gen_data", "train", "embed_solve", "ablate", "analyze")
@@ -113,9 +113,7 @@ def exit_status(main: Callable[[], int]) -> int:
         return INTERRUPTED_STATUS
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         return 141
-    except Exception as error:
-        if not foreseen(error):
-            raise
+    except FAILURES as error:
         say(f"error: {describe(error)}")
         return 2 if isinstance(error, InputError) else 1
 

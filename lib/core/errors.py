@@ -2,9 +2,9 @@
 
 import time
 from collections.abc import Iterator
+from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
 from typing import Any
-lazy from concurrent.futures import BrokenExecutor
 
 OVERTIME = 0.6  # seconds past the limit that the steps to a first solution may take
 
@@ -25,22 +25,19 @@ class Unbounded(Exception):
     """There are solutions of ever lower cost to the leader."""
 
 
+# Faults of the input, a solver or the machine, as opposed to bugs. They get no traceback.
+FAILURES = InputError, SolverError, OutOfTime, OSError, MemoryError, BrokenExecutor
+
+
 def expect(name: str, value: object, kind: Any) -> None:
     """Catch the commonest slip in a call, such as a path where the loaded object belongs."""
     if not isinstance(value, kind):
         raise InputError(f"{name} must be a {kind.__name__}, not a {type(value).__name__}")
 
 
-def foreseen(error: BaseException) -> bool:
-    """Whether this is a failure of the input, a solver or the machine, and not a bug."""
-    return isinstance(
-        error, (InputError, SolverError, OutOfTime, OSError, MemoryError, BrokenExecutor)
-    )
-
-
 def describe(error: BaseException) -> str:
     """One line for the user."""
-    if not foreseen(error):
+    if not isinstance(error, FAILURES):
         return " ".join(f"{type(error).__name__}: {error}".split()).removesuffix(":")
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
