@@ -36,6 +36,7 @@ from lib.bilevel.interdiction import follower_of
 from lib.bilevel.leader import Domain
 from lib.bilevel.result import INTERRUPTED, Progress, Result, SurrogateReport
 from lib.bilevel.state import State
+from lib.core import interrupts
 from lib.core.errors import InputError, OutOfTime, Unbounded, expect, timed
 from lib.core.parallel import one_blas_thread
 from lib.core.problem import Array, Bilevel, Oracle, Reply
@@ -288,13 +289,16 @@ def solve(
         ("gap", gap, Real),
         ("refine", refine, Real),
         ("callback", callback, Callable),
-        ("solver", solver, LpSolver),
     ):
         if option is not None:
             expect(name, option, kind)
+    if solver is not None:
+        expect("solver", solver, LpSolver)
     if min(refine or 0, gap or 0) < 0 or not (time_limit is None or time_limit > 0):
         raise InputError("refine and gap must not be negative, and time_limit must be positive")
     model = (model or load_model()) if method in ("auto", "gnn") else None
+    if method in ("auto", "gnn", "relaxation"):
+        load_pulp()
     problem = problem.copy()
     posed = replace(problem, oracle=oracle) if oracle else problem
     state, limited = State(posed, time_limit or TIME_LIMIT, gap, callback), time_limit is not None
@@ -327,7 +331,8 @@ def solve(
         state.unbounded = True
     except KeyboardInterrupt:
         state.message, state.failure = INTERRUPTED, None
-    result = state.result(problem)  # 9. the check
+    with interrupts.responding(interrupts.do_nothing):  # there is nothing left to stop
+        result = state.result(problem)  # 9. the check
     for variable, name in zip(problem.pulp_variables, problem.names, strict=False):
         variable.varValue = result.values.get(name)
     return result
@@ -358,8 +363,6 @@ def attempt(
         options["start"] = read_solution(args.start, problem.names)
     if model and not args.model and model.unmet(problem):
         model = model_for(args, SHIPPED)
-    if args.method in ("auto", "gnn", "relaxation"):
-        load_pulp()
     with gain_log(name) as log:
         return solve(problem, model, callback=log, **options)
 

@@ -22,8 +22,7 @@ type Attempt = Callable[[], Result]
 
 def destinations(folder: Path, names: Sequence[str]) -> dict[str, Path]:
     """Each instance's solution file. A bad place is refused now, but a full disk is not."""
-    # solution_paths makes the folder that it is given, which a full disk would not allow.
-    files = {name: folder / path for name, path in solution_paths(Path(), names).items()}
+    files = solution_paths(folder, names)
     for path in files.values():
         with suppress(OSError):
             check_writable(path)

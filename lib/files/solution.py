@@ -38,8 +38,6 @@ def solution_paths(folder: Path, instances: Sequence[str]) -> dict[str, Path]:
         paths[instance] = path = folder / f"{name[1] if name else Path(instance).name}.sol"
         if owners.setdefault(path, instance) != instance:
             raise InputError(f"{owners[path]} and {instance} would both be written to {path}")
-    with blaming(folder):
-        folder.mkdir(parents=True, exist_ok=True)
     return paths
 
 
