@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import INSTANCES, ROOT, fake_program
+from helpers import INSTANCES, ROOT, fake_program, tiny_bilevel
 
 from lib import InputError, SolverError, from_arrays, read, solve
 from lib.baselines.mibs import mibs_binary
@@ -89,3 +89,11 @@ def test_tiny_costs_are_scaled_past_the_tolerances_of_mibs(mibs):
 def test_mibs_may_not_stop_at_its_default_gap(mibs):
     mibs(f"echo \"$@\" | grep -q 'Blis_optimalRelGap 0' && cat '{LOGS}/solved.log'")
     assert solve(read(INSTANCES / "knapsack.ki"), method="mibs").status == "optimal"
+
+
+def test_a_search_over_negative_values_is_no_proof(mibs):
+    """MibS 1.2.2 does complete its search at this decision, but the optimum is -2."""
+    problem = tiny_bilevel(np.random.default_rng(86))
+    mibs("printf 'Search completed\\nCost = -1\\nx1 = -1\\nx2 = 2\\n'")
+    result = solve(problem, method="mibs")
+    assert (result.status, result.objective) == ("feasible", problem.reported(-1))

@@ -134,6 +134,8 @@ def solve_mibs(state: State) -> None:
     model.add_rows([(problem.q[None], y_columns)])
     if not whole or model.spread > DELICATE:
         return
+    if (problem.variables.lower < 0).any():  # MibS 1.2.2 can then cut off the optimum
+        return
     if state.best is None:
         raise SolverError("MibS returned a decision that fails verification")
     agrees = math.isclose(scale * state.cost, log.cost, rel_tol=1e-5, abs_tol=TOLERANCE)
