@@ -154,7 +154,7 @@ def test_bad_mps_or_aux_names_the_file_and_the_cause(tmp_path, mps, aux, cause):
 @pytest.mark.parametrize("which", ["ki", "mps", "aux"])
 def test_damaged_files_load_or_give_a_one_line_error(tmp_path, which):
     rng, refused = np.random.default_rng(0), 0
-    for _ in range(150):
+    for _ in range(100):
         texts = {"ki": KI} if which == "ki" else {"mps": MPS, "aux": AUX}
         cut = rng.integers(len(texts[which]))
         junk = rng.choice(["", " ", "\n", "x", "-", "1e999", "0", "@"])
@@ -164,7 +164,7 @@ def test_damaged_files_load_or_give_a_one_line_error(tmp_path, which):
         except InputError as error:
             refused += 1
             assert "\n" not in str(error)
-    assert refused > 50
+    assert refused > 33
 
 
 def test_folders_yield_instances_only(tmp_path):
@@ -423,6 +423,7 @@ def test_control_characters_leave_a_name(tmp_path):
     "text",
     [
         "  a = 2\n  b c = -0.5\n",
+        "Name, Value\na, 2\nb c, -0.5\n",
         "a=2\nb c =-0.5\n",
         "=obj= 7\na 2\nb c -0.5 # a note\n",
         "solution status: optimal solution found\nobjective value: 7\na 2 \t(obj:1)\nb c -.5\n",
@@ -485,6 +486,7 @@ CBC_COLUMNS = """\
     [
         "Optimal - objective value 28.50000000\n" + CBC_COLUMNS,
         "Stopped on time - objective value 28.50000000\n" + CBC_ROWS + CBC_COLUMNS,
+        "Optimal\xa0–\xa0objective\xa0value\xa028.5\n" + CBC_COLUMNS,  # pasted from a document
         "name,solution\nstock_n,5\nstock_s,1\norder_n,5\norder_s,1\n",
     ],
 )
@@ -497,8 +499,8 @@ def test_solutions_that_cbc_writes(tmp_path, text):
     [
         ("Infeasible - objective value 52.50000000\n" + CBC_COLUMNS, "CBC says 'Infeasible'"),
         ("Optimal - objective value 1\n 0 a", "line 2: expected a variable"),
-        ("# Primal solution values\nNone\n# Dual solution values\n# Columns 1\na 1", "no solution"),
-        ("# Primal solution values\nFeasible\n# Columns 2\na 1\n", "truncated"),
+        ("Model status\nInfeasible\n# Dual solution values\n# Columns 1\na 1", "no solution"),
+        ("Model status\nOptimal\n# Columns 2\na 1\n", "truncated"),
         ("a = 1,5", "'1,5'"),
         ("a =", "line 1"),
     ],

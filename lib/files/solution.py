@@ -15,9 +15,9 @@ type Lines = list[tuple[int, str]]  # each with its number in the file
 
 DECISION_TITLE = "The leader's decision, without its zeros:"
 OBJECTIVE = re.compile(r"=obj=|objective value:")  # of MIPLIB, and of SCIP
-REMARK = re.compile(rf"#|{OBJECTIVE.pattern}|solution status:|name,(solution|value)$")
+REMARK = re.compile(rf"#|{OBJECTIVE.pattern}|solution status:|(?i:name, ?(solution|value))$")
 TRAILING_COMMENT = re.compile(r"(?<=[\d.])\s+(#\s|\(obj:).*")
-PAIR = re.compile(r"(.*?\S)(?:\s*=\s+|\s+=|\s+)(\S+)")
+PAIR = re.compile(r"(.*?\S)(?:\s*[=,]\s+|\s+=|\s+)(\S+)")
 PAIR_WITHOUT_SPACES = re.compile(r"(\S+)[=,](\S+)")
 HIGHS_SPARSE = re.compile(r"(?P<name>.+) (?P<value>\S+) \d+")
 # Index, basis status, lower, upper, value, dual, type, name
@@ -25,6 +25,7 @@ HIGHS_TABLE = re.compile(
     r"\d+ +([A-Z]{2} +)?\S+ +\S+ +(?P<value>-?\d\S*) +(-?\d\S* +)?"
     r"((Integer|Continuous) +)?(?P<name>.+)"
 )
+CBC_HEADER = re.compile(r"(?P<status>\w.*)\s\W\sobjective\svalue\s+\S+")
 # A mark on a broken bound, index, name, value, reduced cost
 CBC_TABLE = re.compile(r"(\*\* *)?\d+ +(?P<name>\S+) +(?P<value>\S+) +\S+")
 
@@ -72,12 +73,12 @@ def _value_lines(lines: Lines, known: set[str]) -> Lines:
     texts = [line for _, line in lines]
     if DECISION_TITLE in texts:
         return _printed_decision(lines[texts.index(DECISION_TITLE) + 1 :])
-    if "# Primal solution values" in texts:
+    if texts[:1] == ["Model status"]:
         return _highs_raw(lines)
     if texts[:1] == ["Columns"]:
         return _fields(takewhile(lambda line: line[1] != "Rows", lines[2:]), HIGHS_TABLE)
-    if texts and " - objective value " in texts[0]:
-        return _cbc(lines)
+    if texts and (header := CBC_HEADER.fullmatch(texts[0])):
+        return _cbc(header["status"], lines[1:])
     kept = [(at, line) for at, line in lines if _sets(line, known) or not REMARK.match(line)]
     # An objective alone is a solution of zeros, since those may be left out.
     if not kept and not any(map(OBJECTIVE.match, texts)):
@@ -122,13 +123,12 @@ def _highs_raw(lines: Lines) -> Lines:
     raise InputError("holds no values: HiGHS found no solution")
 
 
-def _cbc(lines: Lines) -> Lines:
+def _cbc(status: str, lines: Lines) -> Lines:
     """With `printingOptions all` the rows come first, and the columns start the count again."""
-    status = lines[0][1].partition(" - objective value ")[0]
     if re.search("infeasible|unbounded|no integer solution", status, re.IGNORECASE):
         raise InputError(f"holds no solution: CBC says {status!r}")
-    entries = _fields(lines[1:], CBC_TABLE)
-    indices = [int(line.lstrip("* ").split()[0]) for _, line in lines[1:]]
+    entries = _fields(lines, CBC_TABLE)
+    indices = [int(line.lstrip("* ").split()[0]) for _, line in lines]
     restarts = [k for k in range(1, len(indices)) if indices[k] <= indices[k - 1]]
     return entries[max(restarts, default=0) :]
 
