@@ -41,7 +41,10 @@ def by_scip(cost, matrix, low, high, lower, upper, integer):
     for row, a, b in zip(matrix, low, high, strict=True):
         total = pyscipopt.quicksum(row[j] * v[j] for j in np.flatnonzero(row))
         scip.addCons(pyscipopt.ExprCons(total, a, b))
-    scip.optimize()
+    try:
+        scip.optimize()
+    except Exception:  # its LP solver has given up, so HiGHS's point stands alone
+        return None
     return np.array([scip.getVal(each) for each in v]) if scip.getStatus() == "optimal" else None
 
 
