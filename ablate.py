@@ -24,21 +24,23 @@ from typing import Any
 
 import numpy as np
 
-from embed_solve import solve
 from gen_data import make_dataset
 from lib.baselines.mibs import mibs_binary
 from lib.bilevel.result import INTERRUPTED, Result, gap
-from lib.bilevel.state import State
+from lib.bilevel.solve import Solve
+from lib.bilevel.status import result_of
+from lib.core.arrays import Array, largest
 from lib.core.errors import SolverError
 from lib.core.parallel import ordered_map, progress_bar, workers
-from lib.core.problem import Array, Bilevel, largest
+from lib.core.problem import Bilevel
 from lib.exact.table import lower_bound
 from lib.files import store
 from lib.gnn.model import Model, load_model
 from lib.gnn.settings import UNANCHORED_FIT, UNANCHORED_LABELS
-from lib.learning.families import preset_for
-from lib.learning.run import Run
+from lib.learning.instances import preset_for
+from lib.learning.stored_run import StoredRun
 from lib.local.search import LEAST_SOLVES
+from lib.methods import solve
 from lib.studies import published
 from lib.studies.trials import Recipe, Trial, study_instance, unreduced_counts
 from train import fit
@@ -199,7 +201,7 @@ def train_once(folder: Path, recipe: Recipe) -> Model:
     path, settings, seed = folder / recipe.file, recipe.settings, recipe.seed
     if not path.exists():
         start = time.perf_counter()
-        run = Run(make_dataset(settings, seed), settings, seed, path)
+        run = StoredRun(make_dataset(settings, seed), settings, seed, path)
         run.resume()
         predictions = {"predictions": run.examples.test_predictions(fit(run))}
         meta = asdict(recipe) | {"seconds": time.perf_counter() - start}
@@ -246,7 +248,7 @@ def _measure(trial: Trial, model: Model | None, index: int) -> dict[str, float |
     try:
         result = whole_solve(problem, model, **trial.options)
     except SolverError:  # a crash is a result too: no solution
-        result = replace(State(problem).result(problem), seconds=np.nan)
+        result = replace(result_of(Solve(problem)), seconds=np.nan)
     unit, report = largest(problem.q), result.surrogate
     objective, own = np.array([result.objective, result.network_objective], float)
     solver = result.timings.get("solver", np.nan)

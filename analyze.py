@@ -17,14 +17,15 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+from scipy import sparse
 from scipy.sparse import csgraph
 
 from gen_data import label_group, plan
+from lib.core.arrays import Array, Sparse
 from lib.core.errors import InputError
-from lib.core.problem import Array
 from lib.files import store
 from lib.gnn.batch import Batch
-from lib.gnn.graph import TYPES, whole_adjacency
+from lib.gnn.graph import TYPES, Graph
 from lib.gnn.model import Model, graph_of, load_model
 from lib.gnn.network import GraphNetwork
 from lib.gnn.settings import PAPER
@@ -113,6 +114,15 @@ def table3(study: Study) -> Iterator[tuple[str, Table]]:
     diameter = csgraph.shortest_path(whole_adjacency(graph), unweighted=True).max()
     note = f"The graph's diameter is {diameter:g} (quoted: {published.DIAMETER})."
     yield "table4", Table("Table IV: cosine similarity of same-type nodes", header, rows, note)
+
+
+def whole_adjacency(graph: Graph) -> Sparse:
+    """Which nodes are joined, numbered type by type."""
+    counts = [len(graph.features[t]) for t in TYPES]
+    first = dict(zip(TYPES, np.cumsum([0, *counts[:-1]]), strict=True))
+    ends = [(first[s] + edges[0], first[t] + edges[1]) for (t, s), edges in graph.edges.items()]
+    targets, sources = map(np.concatenate, zip(*ends, strict=True))
+    return sparse.csr_array((np.ones(len(targets)), (targets, sources)), (sum(counts),) * 2)
 
 
 def similarities(model: Model) -> dict[str, Array]:

@@ -13,8 +13,9 @@ def lay_out(root: Path, package: Path) -> None:
     shutil.copytree(root / "lib", package, ignore=shutil.ignore_patterns("__pycache__"))
     (package / "stages").mkdir()
     (package / "stages" / "__init__.py").touch()
-    scripts = [shutil.copy(root / f"{stage}.py", package / "stages") for stage in STAGES]
-    for file in map(Path, [*scripts, package / "__init__.py"]):
+    for stage in STAGES:
+        shutil.copy(root / f"{stage}.py", package / "stages")
+    for file in package.rglob("*.py"):
         file.write_text(with_installed_names(file.read_text("utf-8")), "utf-8")
 
 

@@ -10,6 +10,7 @@ from ablate import Scale, set_network, train_once
 from lib import cli
 from lib.baselines.mibs import mibs_binary
 from lib.bilevel.result import gap
+from lib.bilevel.structure import Structure
 from lib.studies.tables import number
 from lib.studies.trials import study_instance
 
@@ -56,7 +57,8 @@ def scale(_):
         for share in (0.25, 0.5, 0.75):
             problem = study_instance(n, share, 0)
             weight, capacity = problem.follower.on_y[[0]].toarray()[0], problem.follower.limit[0]
-            lines = [n], [capacity], [problem.budget.limit], weight, problem.budget.cost, problem.q
+            budget = Structure(problem).budget
+            lines = [n], [capacity], [budget.limit], weight, budget.cost, problem.q
             WORK.mkdir(parents=True, exist_ok=True)
             (WORK / "large.ki").write_text("\n".join(" ".join(map(str, line)) for line in lines))
             output, seconds, peak = stage(WORK, "embed_solve", "large.ki", "--json")

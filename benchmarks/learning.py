@@ -9,15 +9,19 @@ from measuring import Case, gaps, show, trained
 from gen_data import make_dataset
 from lib import load_model, solve
 from lib.bilevel.bounds import bounded
-from lib.bilevel.state import State
+from lib.bilevel.solve import Solve
+from lib.bilevel.status import result_of
+from lib.bilevel.structure import Structure
+from lib.bilevel.turns import turn
 from lib.core.parallel import ordered_map
 from lib.exact.dual import dual_of
-from lib.exact.schedule import start_from_prices
 from lib.gnn.model import new_network
-from lib.learning.families import family_in_mix, preset_for
+from lib.learning.families import family_in_mix
 from lib.learning.generators import assignment
+from lib.learning.instances import preset_for
 from lib.learning.run import Run
-from lib.local.moves import price_scorer
+from lib.local.dual_start import DualStart
+from lib.local.moves import dual_scorer
 from lib.local.search import LocalSearch
 from lib.studies.tables import number
 from train import fit
@@ -49,12 +53,12 @@ def cases_of(bench, family):
 
 
 def hand_made(problem, time_limit, callback):
-    """The search of `--method gnn`, started and ranked by LP prices."""
-    state = State(bounded(problem), time_limit, callback=callback)
-    with state.step("refinement"):
-        start_from_prices(state)
-        LocalSearch(state, price_scorer(state.problem)).run()
-    return state.result(problem)
+    """The search of `--method gnn`, started and ranked by LP duals."""
+    search = Solve(bounded(problem), time_limit, callback=callback)
+    with turn(search, "refinement"):
+        DualStart().run(search, np.inf)
+        LocalSearch(search, dual_scorer(search.follower)).run()
+    return result_of(search)
 
 
 def without(task):
@@ -74,7 +78,7 @@ def network(bench):
     blank = new_network(shipped.settings, shipped.inputs)
     blank.initialise(np.random.default_rng(0))
     settings = replace(preset_for("default", "mix"), **LEFT_OUT)
-    run = Run(make_dataset(settings, 1, (), bench.executor), settings, 1, None, bench.executor)
+    run = Run(make_dataset(settings, 1, (), bench.executor), settings, 1, bench.executor)
     run.examples.executor = None
     strangers = list(ordered_map(without, [(run, family) for family in SETS], bench.executor))
 
@@ -86,7 +90,7 @@ def network(bench):
             for model in (shipped, stranger, replace(shipped, weights=blank.weights))
         ]
         runs.append(bench.run(cases, solver=hand_made, time_limit=seconds))
-        if dual_of(bounded(cases[0].problem)):
+        if dual_of(Structure(bounded(cases[0].problem))):
             runs.append(bench.run(cases, method="relaxation", time_limit=seconds))
         columns = [gaps(cases, runs[0], "network_objective"), *(gaps(cases, r) for r in runs)]
         cells = [number(column.mean(), 2) for column in columns]

@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import sys
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -65,8 +65,8 @@ class Bench:
 
 def _solve(task):
     (case, solver, options), gains = task, []
-    try:  # a copy has no cached prices
-        return solver(replace(case.problem), callback=gains.append, **options), gains
+    try:
+        return solver(case.problem, callback=gains.append, **options), gains
     except (InputError, SolverError) as error:
         cli.say(f"{case.name}: {error}")
         return None, gains

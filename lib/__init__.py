@@ -1,10 +1,7 @@
 """Graph4BiLO: learned bilevel optimisation. Installed, this package is `graph4bilo`."""
 
-# All are lazy: `solve` and `train` are the stage scripts' own, and those import this package.
-lazy from embed_solve import evaluate, solve
-lazy from train import train
-
-lazy from .api import add_network
+# All are lazy: `solve` and `train` run the stage scripts' code, and those import this package.
+lazy from .api import add_network, train
 lazy from .bilevel.result import Progress, Result
 lazy from .core.errors import InputError, SolverError
 lazy from .core.problem import Bilevel
@@ -13,6 +10,7 @@ lazy from .files.instances import read
 lazy from .files.solution import read_solution
 lazy from .files.writing import write
 lazy from .gnn.model import Model, load_model
+lazy from .methods import evaluate, solve
 
 __version__ = "0.4.0"
 __all__ = [

@@ -10,6 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from lib import from_arrays, from_interdiction
+from lib.bilevel.follower import Follower
+from lib.bilevel.structure import Structure
 from lib.gnn.model import Model, graph_of, new_network, traits
 from lib.gnn.settings import PRESETS
 
@@ -18,6 +20,10 @@ INSTANCES = ROOT / "examples" / "instances"
 SETTINGS = PRESETS | {
     "priced": replace(PRESETS["default"], features="priced", depth=2, decisions=8)
 }
+
+
+def follower_of(problem):
+    return Follower(Structure(problem))
 
 
 def grid(variables):
@@ -94,7 +100,7 @@ def random_model(problem, rng, preset="default", **changes):
     inputs = {t: X.shape[1] for t, X in graph_of(problem, settings).features.items()}
     network = new_network(settings, inputs)
     network.initialise(rng)
-    return Model(settings, inputs, 1.5 * network.weights, sorted(traits(problem)), 0)
+    return Model(settings, inputs, 1.5 * network.weights, sorted(traits(Structure(problem))), 0)
 
 
 def stage_command(stage, *arguments):

@@ -76,7 +76,7 @@ def test_a_contradicted_solution_is_withdrawn_if_it_cannot_be_corrected(monkeypa
 
 
 def test_optimal_needs_a_second_opinion_on_the_reply(monkeypatch):
-    monkeypatch.setattr(Follower, "second_opinion", lambda *_: 1 / 0)
+    monkeypatch.setattr("lib.bilevel.audit.second_opinion", lambda *_: 1 / 0)
     result = solve(shared_row(), method="exact")
     assert (result.status, result.gap) == ("feasible", 0)
     assert "no second solver" in result.message

@@ -5,14 +5,15 @@ A solve cannot show this: its bound never rises above the incumbent, which hides
 
 import numpy as np
 import pytest
-from helpers import grid, holds, tiny_bilevel
+from helpers import follower_of, grid, holds, tiny_bilevel
 from scipy import optimize, sparse
 
 from lib import from_arrays
 from lib.bilevel import cuts
-from lib.bilevel.follower import Follower, high_point
-from lib.bilevel.interdiction import Shrinkable, follower_of
-from lib.bilevel.state import State
+from lib.bilevel.cuts import add_reply_cut
+from lib.bilevel.leader import high_point
+from lib.bilevel.solve import Solve
+from lib.bilevel.structure import Structure
 from lib.core.problem import Reply
 from lib.exact.directions import Directions, undominated
 from lib.exact.masters import ReplyMaster
@@ -73,27 +74,33 @@ def interdiction_problems():
 def with_reply_cuts(problem, follower, replies):
     model, x, y = high_point(problem)
     for reply in replies:
-        follower.add_cut(model, x, y, reply, np.inf)
+        add_reply_cut(follower, model, x, y, reply, np.inf)
     return model
+
+
+def general_follower(problem):
+    follower = follower_of(problem)
+    follower.structure.interdiction = None
+    return follower
 
 
 def lost_to_value_cuts():
     for problem in general_problems():
         replies = list(optimal_replies(problem))
-        model = with_reply_cuts(problem, Follower(problem), replies)
+        model = with_reply_cuts(problem, general_follower(problem), replies)
         yield cut_off(model, solutions(problem, replies))
 
 
 def lost_to_interdiction_cuts():
     for problem in interdiction_problems():
         replies, follower = list(optimal_replies(problem)), follower_of(problem)
-        assert isinstance(follower, Shrinkable)
+        assert follower.structure.interdiction.allows_zero
         yield cut_off(with_reply_cuts(problem, follower, replies), replies)
 
 
 def with_direction_cuts(problem):
     """For every step between two values of y that earns."""
-    master, ys = ReplyMaster(State(problem), problem.variables, 0.0), grid(problem.y)
+    master, ys = ReplyMaster(Solve(problem), problem.variables, 0.0), grid(problem.y)
     steps = np.unique((ys[:, None] - ys).reshape(-1, len(problem.y)), axis=0)
     if (earning := steps @ problem.q > 1e-9).any():
         master.add_directions(sparse.csr_array(steps[earning]))
@@ -118,7 +125,9 @@ def escapes_need_one_more(monkeypatch):
 
 
 def nothing_leans_on_a_blocked_item(monkeypatch):
-    monkeypatch.setattr(Shrinkable, "leaning", lambda _, y, used: np.eye(len(used)))
+    monkeypatch.setattr(
+        "lib.bilevel.interdiction_cuts.dependants", lambda _, y, used: np.eye(len(used))
+    )
 
 
 def rows_rule_out_a_step_too_late(monkeypatch):
@@ -160,9 +169,9 @@ def test_a_no_good_cut_removes_one_value_of_the_linking_variables_alone():
         model, x, _ = high_point(problem)
         points = solutions(problem, optimal_replies(problem))
         for gone in points[:1]:
-            cuts.add_exclusion(model, x, problem, gone.x)
+            cuts.add_no_good_cut(model, x, Structure(problem), gone.x)
             for point in points:
-                differs = (point.x != gone.x)[problem.linking].any()
+                differs = (point.x != gone.x)[Structure(problem).linking].any()
                 assert admits(model, point.x, point.y) == differs
 
 
@@ -190,7 +199,7 @@ def test_the_kkt_rows_admit_the_optimum_of_an_lp_follower_and_no_worse_point():
             follower_objective=profit,
             follower_maximises=True,
         )
-        master = ReplyMaster(State(problem), problem.variables, 0.0)
+        master = ReplyMaster(Solve(problem), problem.variables, 0.0)
         master.prepare()
         for x in 2 * rng.random((3, 2)):
             best = optimize.linprog(-profit, use, 8 - on_x @ x, bounds=(0, 2)).x

@@ -10,7 +10,8 @@ from helpers import SETTINGS, decisions, grid, holds, random_model, small_knapsa
 from embed_solve import NetworkSolve
 from gen_data import make_dataset
 from lib import add_network, load_model, solve
-from lib.bilevel.state import State
+from lib.bilevel.solve import Solve
+from lib.bilevel.structure import Structure
 from lib.gnn.model import graph_of
 from lib.learning.families import FAMILIES
 from lib.learning.run import Run
@@ -27,9 +28,12 @@ def trained_model(preset, depth, broadcast):
 
 
 def search_from(problem, model, start, plain):
-    steps = NetworkSolve(State(problem), model, True, plain, None)
-    x = steps.decide(steps.surrogate.evaluate(steps.domain, start, np.inf))
-    assert steps.state.surrogate.status == "optimal" and steps.state.surrogate.error < 1e-5
+    steps = NetworkSolve(Solve(problem), model, plain, True, None)
+    steps.incumbent = steps.surrogate.evaluate(steps.domain, start, np.inf)
+    x = steps.decide()
+    assert (
+        steps.solve.notes.surrogate.status == "optimal" and steps.solve.notes.surrogate.error < 1e-5
+    )
     return steps.surrogate.linearised(x)
 
 
@@ -80,7 +84,7 @@ def test_embedding_is_exact_on_general_problems(seed, target):
     values = {}
     for x in grid(problem.x):
         feasible = holds(problem.leader, x, ys)
-        if problem.coupled or target == "follower":
+        if Structure(problem).coupled or target == "follower":
             feasible &= holds(problem.follower, x, ys)
         if feasible.any():
             phi = graph.unit * model.predict(graph, x[None])[0]
@@ -136,11 +140,12 @@ def test_a_large_network_is_solved_on_a_smaller_core(family, preset, units, monk
     rng = np.random.default_rng(8)
     problem = FAMILIES[family].generate(20, rng)
     model = random_model(problem, rng, preset)
-    monkeypatch.setattr("lib.embed.surrogate.MAX_UNITS", 100)
+    monkeypatch.setattr("lib.embed.predictor.MAX_UNITS", 100)
     monkeypatch.setattr("lib.embed.tighten.MANY_UNITS", units)
-    steps = NetworkSolve(State(problem), model, False, False, None)
-    found = steps.decide(steps.anchored(steps.surrogate.linearised(problem.x.lower)))
-    report, box = steps.state.surrogate, steps.box
+    steps = NetworkSolve(Solve(problem), model, False, False, None)
+    steps.descend()
+    found = steps.decide()
+    report, box = steps.solve.notes.surrogate, steps.box
     assert steps.surrogate.network.whole is None and 0 < box.free.sum() < 14
     assert report.status == "core_optimal" and report.error < 1e-5
     xs = [box.snap(x) for x in rng.uniform(box.lower - 0.5, box.upper + 0.5, (300, 20))]

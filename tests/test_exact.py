@@ -7,6 +7,7 @@ from helpers import (
     decisions,
     enumerated_optimum,
     fake_program,
+    follower_of,
     random_model,
     small_knapsack,
     tiny_bilevel,
@@ -14,14 +15,14 @@ from helpers import (
 from scipy import optimize
 
 from lib import from_arrays, from_interdiction, solve
-from lib.bilevel.interdiction import follower_of
-from lib.bilevel.state import State
+from lib.bilevel.solve import Solve
+from lib.bilevel.status import result_of
+from lib.bilevel.structure import Structure
 from lib.exact.cutting import bound_by_cuts
 from lib.exact.dual import dual_of
 from lib.exact.endless import useful_box
 from lib.exact.items import knapsack_items
-from lib.exact.schedule import steps_for
-from lib.exact.table import lower_bound, price_bound, solve_by_table
+from lib.exact.table import KnapsackTable, lagrangian_bound, lower_bound
 from lib.exact.tree import bound_by_tree
 from lib.learning.generators import (
     assignment,
@@ -32,8 +33,9 @@ from lib.learning.generators import (
     shared_rows,
     shortest_path,
     steer,
-    tang_knapsack,
 )
+from lib.learning.instances import tang_knapsack
+from lib.portfolio.steps import all_steps
 from lib.solvers.certify import solve_milp
 
 
@@ -77,17 +79,17 @@ def test_random_problems_agree_with_enumeration():
 def test_the_tree_alone_agrees_with_enumeration_and_its_bound_never_passes_the_optimum():
     for seed in range(150):
         problem = tiny_bilevel(np.random.default_rng(seed))
-        state, optimum = State(problem), enumerated_optimum(problem)
+        state, optimum = Solve(problem), enumerated_optimum(problem)
         for _ in bound_by_tree(state, useful_box(state)):
             assert optimum is None or state.bound <= problem.sense * (optimum - problem.offset)
-        assert state.closed and state.result(problem).objective == pytest.approx(optimum), seed
+        assert state.closed and result_of(state).objective == pytest.approx(optimum), seed
 
 
 def test_the_tree_and_the_cuts_prove_the_same_optimum_of_a_mixed_follower():
     for seed in range(12):
         problem, costs = shared_rows(4, np.random.default_rng(seed)), []
         for bound in (bound_by_tree, bound_by_cuts):
-            state = State(replace(problem, x=replace(problem.x, upper=problem.x.upper.clip(0, 2))))
+            state = Solve(replace(problem, x=replace(problem.x, upper=problem.x.upper.clip(0, 2))))
             next((None for _ in bound(state, useful_box(state)) if state.closed), None)
             costs.append(state.cost if state.closed else np.nan)
         assert costs[0] == pytest.approx(costs[1], abs=1e-6), seed
@@ -122,17 +124,19 @@ def test_the_table_alone_solves_any_knapsack_on_a_fine_or_coarse_grid(table_byte
     monkeypatch.setattr("lib.exact.table.TABLE_BYTES", [table_bytes])
     for seed in range(30):
         problem = knapsack_variant(np.random.default_rng(seed))
-        state, optimum = State(problem), enumerated_optimum(problem)
-        list(solve_by_table(state, knapsack_items(problem)))
-        assert state.closed and state.result(problem).objective == pytest.approx(optimum), seed
+        state, optimum = Solve(problem), enumerated_optimum(problem)
+        KnapsackTable().run(state, np.inf)
+        assert state.closed and result_of(state).objective == pytest.approx(optimum), seed
         assert optimum is None or lower_bound(problem) <= optimum + 1e-9
 
 
-def test_the_price_bound_is_valid_and_close_on_many_items():
+def test_the_lagrangian_bound_is_valid_and_close_on_many_items():
     for seed in range(2):
         problem = tang_knapsack(100, np.random.default_rng(seed), 0.25)
         optimum = solve(problem, method="exact").bound
-        assert 0.9 * optimum < price_bound(knapsack_items(problem), np.inf) < optimum
+        assert (
+            0.9 * optimum < lagrangian_bound(knapsack_items(Structure(problem)), np.inf) < optimum
+        )
 
 
 def least_cost(problem):
@@ -144,7 +148,7 @@ def least_cost(problem):
 def test_cuts_alone_prove_the_enumerated_optimum(generate, n):
     for seed in range(4):
         problem = generate(n, np.random.default_rng(seed))
-        state = State(problem)
+        state = Solve(problem)
         next((None for _ in bound_by_cuts(state, useful_box(state)) if state.closed), None)
         assert state.closed and state.cost == pytest.approx(least_cost(problem)), seed
 
@@ -154,8 +158,8 @@ def test_the_dual_of_a_flow_has_the_followers_value_at_every_decision(generate):
     for seed in range(6):
         rng = np.random.default_rng(seed)
         problem = generate(3, rng)
-        dual = dual_of(problem := replace(problem, leader=problem.leader[np.arange(0)]))
-        assert dual.loss == 0
+        dual = dual_of(Structure(problem := replace(problem, leader=problem.leader[np.arange(0)])))
+        assert dual.integrality_gap == 0
         for x in 1.0 * (rng.random((4, len(problem.x))) < 0.3):
             dual.model.fix(dual.x, x)
             value = follower_of(problem).reply(x).cost
@@ -164,15 +168,19 @@ def test_the_dual_of_a_flow_has_the_followers_value_at_every_decision(generate):
 
 def test_the_dual_is_not_used_where_no_charge_follows_and_allows_for_rounding():
     rng = np.random.default_rng(0)
-    assert dual_of(cover(6, rng)) is None
+    assert dual_of(Structure(cover(6, rng))) is None
     path = shortest_path(3, rng)
     assert (
-        dual_of(replace(path, y=replace(path.y, upper=0.6 * path.y.upper, integer=path.q > 0)))
+        dual_of(
+            Structure(
+                replace(path, y=replace(path.y, upper=0.6 * path.y.upper, integer=path.q > 0))
+            )
+        )
         is None
     )
-    dual = dual_of(problem := multiknapsack(8, rng))
+    dual = dual_of(Structure(problem := multiknapsack(8, rng)))
     bound = solve_milp(dual.model, np.inf).bound
-    assert bound - dual.loss <= least_cost(problem) < bound
+    assert bound - dual.integrality_gap <= least_cost(problem) < bound
 
 
 def tiny_lp(rng, reach):
@@ -305,9 +313,9 @@ def test_an_unbounded_follower_leaves_no_solution():
 
 def bounded_alone(problem):
     """The bounding step with no heuristic to rescue it."""
-    state = State(problem, 10)
-    next((None for _ in steps_for(state, None)[0].turns if state.closed), None)
-    return state.result(problem)
+    state = Solve(problem, 10)
+    all_steps(None)[0].run(state, np.inf)
+    return result_of(state)
 
 
 def test_rounding_loses_no_solution_that_only_just_fits():
@@ -355,7 +363,7 @@ def test_a_bound_rises_to_the_next_cost_that_whole_variables_can_have(integer, p
     own = {"follower_columns": [1], "follower_rows": [0], "follower_objective": [-1]}
     problem = from_arrays([[1, 1]], row_upper=9, upper=9, integer=integer, objective=[2, 6], **own)
     for bound, expected in zip([2.1, 3.99, 4 + 1e-7, 4.1], proved, strict=True):
-        (state := State(problem)).prove(bound)
+        (state := Solve(problem)).prove(bound)
         assert state.bound == pytest.approx(expected)
 
 

@@ -2,13 +2,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from helpers import follower_of
 from scipy import sparse
 from scipy.sparse import csgraph
 
 from gen_data import make_dataset
-from lib.bilevel.interdiction import follower_of
-from lib.learning.families import FAMILIES, preset_for
+from lib.learning.families import FAMILIES
 from lib.learning.generators import _grid, max_flow, shortest_path
+from lib.learning.instances import preset_for
 
 
 @pytest.mark.parametrize("name", FAMILIES)

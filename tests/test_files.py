@@ -22,11 +22,11 @@ from lib import (
     solve,
     write,
 )
-from lib.bilevel.interdiction import Knapsack, follower_of
+from lib.bilevel.structure import Structure
 from lib.files.instances import find_instances
 from lib.files.report import decision_lines, table_header, table_row
 from lib.gnn.model import SHIPPED
-from lib.learning.dataset import fingerprint
+from lib.learning.dataset_file import fingerprint
 
 KI = "3\n5\n1\n2 3 4\n1 1 1\n3 4 5.5\n"
 MPS, AUX = ((INSTANCES / f"depot.{suffix}").read_text() for suffix in ("mps", "aux"))
@@ -89,7 +89,7 @@ def test_every_spelling_of_a_maximum(tmp_path, sense):
 
 def test_a_knapsack_in_shorthand_gets_the_same_oracle_model_and_answer():
     short, plain = read(INSTANCES / "knapsack_shorthand.mps"), read(INSTANCES / "knapsack.ki")
-    assert isinstance(follower_of(short), Knapsack)
+    assert Structure(short).interdiction.is_knapsack
     assert solve(short, refine=0).x.tolist() == solve(plain, refine=0).x.tolist()
 
 

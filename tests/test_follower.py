@@ -2,12 +2,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import enumerated_cost, grid, holds, small_knapsack, tiny_bilevel
+from helpers import enumerated_cost, follower_of, grid, holds, small_knapsack, tiny_bilevel
 from scipy import optimize
 
 from lib import from_interdiction
-from lib.bilevel.follower import Follower, high_point
-from lib.bilevel.interdiction import follower_of
+from lib.bilevel.cuts import add_reply_cut
+from lib.bilevel.leader import high_point
+from lib.bilevel.structure import Structure
 from lib.learning.generators import assignment, multiknapsack
 from lib.solvers.knapsack import solve_knapsack
 from lib.solvers.packing import solve_packing
@@ -74,7 +75,7 @@ def test_repair_breaks_ties_the_leaders_way():
     rng = np.random.default_rng(3)
     for _ in range(40):
         problem = tiny_bilevel(rng)
-        if problem.linking.all():
+        if Structure(problem).linking.all():
             for x in grid(problem.x)[:6]:
                 reply = follower_of(problem).reply(x)
                 cost = np.inf if reply is None else reply.cost
@@ -101,7 +102,7 @@ def test_a_cut_keeps_every_optimal_reply_and_binds_at_its_own_decision(seed):
     for own in list(phi)[::5][:2]:
         model, x, y = high_point(problem)
         follower = follower_of(problem)
-        follower.add_cut(model, x, y, follower.reply(np.array(own)), np.inf)
+        add_reply_cut(follower, model, x, y, follower.reply(np.array(own)), np.inf)
         model.cost[y] = problem.q
         for decision, value in phi.items():
             model.fix(x, decision)
@@ -111,7 +112,7 @@ def test_a_cut_keeps_every_optimal_reply_and_binds_at_its_own_decision(seed):
 
 @pytest.mark.parametrize("rows", [1, 2, 9])
 def test_one_solve_breaks_the_ties_of_a_packing_follower(rows, monkeypatch):
-    monkeypatch.delattr(Follower, "break_ties")
+    monkeypatch.setattr("lib.bilevel.follower.break_ties", None)
     rng = np.random.default_rng(rows)
     for _ in range(15):
         problem = from_interdiction(rng.integers(0, 3, 7), rng.integers(0, 4, (rows, 7)), 6, 1, 7)

@@ -8,7 +8,7 @@ from helpers import INSTANCES, ROOT, fake_program, tiny_bilevel
 
 from lib import InputError, SolverError, from_arrays, read, solve
 from lib.baselines.mibs import mibs_binary
-from lib.learning.generators import tang_knapsack
+from lib.learning.instances import tang_knapsack
 
 LOGS = ROOT / "tests" / "mibs_logs"
 

@@ -199,7 +199,7 @@ def test_a_late_failure_keeps_the_verified_solution(monkeypatch):
     problem = tiny_bilevel(np.random.default_rng(0), coupled=False)
     monkeypatch.setattr("lib.exact.cutting.bound_milp", crash)
     monkeypatch.setattr("lib.exact.tree.solve_lp", crash)
-    monkeypatch.setattr("lib.exact.schedule.listed_decisions", lambda _: None)
+    monkeypatch.setattr("lib.exact.enumeration.listed_decisions", lambda _: None)
     result = solve(problem, method="exact")
     assert result.status == "feasible" and result.message.endswith("stopped early: HiGHS crashed")
     assert problem.sense * (result.bound - enumerated_optimum(problem)) <= 0

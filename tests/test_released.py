@@ -11,7 +11,7 @@ from lib import load_model, read
 from lib.files import store
 from lib.gnn.model import graph_of
 from lib.gnn.settings import settings_from
-from lib.learning.dataset import load_dataset
+from lib.learning.dataset_file import load_dataset
 from lib.learning.ledger import Ledger
 
 RELEASED = ROOT / "tests" / "released"

@@ -15,9 +15,11 @@ from lib import solve
 from lib.core.errors import seconds_left
 from lib.files import store
 from lib.gnn.settings import PAPER, Settings
-from lib.learning.dataset import TEST, TRAIN, VALIDATION, Dataset, load_dataset, newest_dataset
+from lib.learning.dataset import TEST, TRAIN, VALIDATION, Dataset
+from lib.learning.dataset_file import load_dataset, newest_dataset, save_dataset
 from lib.learning.ledger import Ledger
 from lib.learning.run import Run
+from lib.learning.stored_run import StoredRun
 from lib.studies.tables import interval
 from lib.studies.trials import study_instance
 from train import fit, run_epoch
@@ -80,7 +82,7 @@ def test_jobs_and_shards_do_not_change_the_arrays(folder, tmp_path):
 def test_resumed_training_equals_an_unbroken_one(folder, tmp_path, monkeypatch, last_epoch):
     data, out = folder / "artifacts" / "data.npz", tmp_path / "model.npz"
     dataset = load_dataset([data])
-    run = Run(dataset, replace(dataset.settings, epochs=8), 0, out)
+    run = StoredRun(dataset, replace(dataset.settings, epochs=8), 0, out)
 
     def stopping(run, batches):
         if len(run.history) == last_epoch:
@@ -156,9 +158,9 @@ def test_training_on_a_models_own_samples_leaves_them_in_place(folder, tmp_path)
 
 def test_merged_and_fresh_datasets_are_all_learned_from_and_kept(folder, tmp_path):
     settings = replace(Settings(), sizes=(6,), groups=40, epochs=6)
-    make_dataset(settings, 1).save(tmp_path / "fresh.npz")
+    save_dataset(make_dataset(settings, 1), tmp_path / "fresh.npz")
     data = load_dataset([folder / "artifacts" / "model.samples.npz", tmp_path / "fresh.npz"])
-    run = Run(data, settings, 0, tmp_path / "model.npz")
+    run = StoredRun(data, settings, 0, tmp_path / "model.npz")
     fit(run)
     assert (
         sum(len(labels) for _, labels in run.examples.batches(TRAIN)) == 2 * 2 * 32 * 5
@@ -170,7 +172,7 @@ def test_merged_and_fresh_datasets_are_all_learned_from_and_kept(folder, tmp_pat
 def test_the_newest_run_of_gen_data_is_the_one_that_counts(tmp_path):
     names = ["data.shard2.npz", "data.npz", "data.shard0.npz", "data.shard1.npz"]
     for age, name in enumerate(names):
-        Dataset(Settings(), 0, {}, []).save(tmp_path / name, "old" if age < 2 else "new")
+        save_dataset(Dataset(Settings(), 0, {}, []), tmp_path / name, "old" if age < 2 else "new")
         os.utime(tmp_path / name, (age, age))
     assert [path.name for path in newest_dataset(tmp_path / "data.npz")] == names[2:]
     (tmp_path / "data.npz").touch()
@@ -208,7 +210,7 @@ def test_a_failed_write_leaves_the_earlier_artifact_whole(folder, tmp_path, monk
 
     monkeypatch.setattr(np, "savez_compressed", half_written)
     with pytest.raises(KeyboardInterrupt):
-        Dataset(Settings(), 0, {}, []).save(tmp_path / "data.npz")
+        save_dataset(Dataset(Settings(), 0, {}, []), tmp_path / "data.npz")
     assert_same_arrays(path, folder / "artifacts" / "data.npz")
     assert os.listdir(tmp_path) == ["data.npz"]
 

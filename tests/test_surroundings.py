@@ -24,7 +24,7 @@ from helpers import INSTANCES, ROOT, fake_program, small_knapsack, stage_command
 import ablate
 from hatch_build import lay_out
 from lib import InputError, SolverError, cli, read, read_solution, solve, train
-from lib.batch import Batch
+from lib.commands.batch import Batch
 from lib.core import interrupts
 from lib.core.parallel import ordered_map, progress_bar, workers
 from lib.files import store
@@ -117,7 +117,7 @@ def test_an_exception_or_a_dead_worker_costs_one_instance(result, jobs):
 
 
 def test_a_bug_in_a_single_solve_still_gives_its_record(tmp_path, monkeypatch):
-    monkeypatch.setattr("embed_solve.solve", mock.Mock(side_effect=IndexError("oops")))
+    monkeypatch.setattr("lib.commands.embed_solve.solve", mock.Mock(side_effect=IndexError("oops")))
     run = call_stage(tmp_path, "embed_solve", KNAPSACK, "--json", status=1)
     assert json.loads(run.stdout)["message"] == f"{KNAPSACK}: IndexError: oops"
 

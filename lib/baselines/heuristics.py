@@ -4,76 +4,79 @@ import time
 
 import numpy as np
 
-from ..bilevel.interdiction import Knapsack, zero_sum_packing
+from ..bilevel.interdiction import Interdiction
 from ..bilevel.leader import Domain
-from ..bilevel.state import State
+from ..bilevel.solve import Solve
+from ..bilevel.structure import Structure
+from ..core.arrays import Array
 from ..core.errors import OVERTIME, InputError, seconds_left
-from ..core.problem import Array, Bilevel
 from ..exact.dual import dual_of
 from ..solvers.cbc import solve_pulp
 from ..solvers.knapsack import fractional_knapsack, profit_ratio
 
 
-def solve_greedy(state: State) -> None:
+def solve_greedy(solve: Solve) -> None:
     """Block the items of highest profit/weight per unit of cost."""
-    problem, follower = state.problem, zero_sum_packing(state.problem)
-    if follower is None:
+    structure = solve.structure
+    if (packing := structure.zero_sum_packing) is None:
         raise InputError("the greedy method needs zero-sum interdiction of a packing problem")
-    weight = follower.use.T @ (1 / np.where(follower.capacity > 0, follower.capacity, 1.0))
-    merit = profit_ratio(np.maximum(problem.q, 0), weight + 1e-12) * (follower.reach > 0)
-    x = Domain(problem, with_follower=False).greedy(-follower.per_blocker(merit), state.last_moment)
+    weight = packing.use.T @ (1 / np.where(packing.capacity > 0, packing.capacity, 1.0))
+    merit = profit_ratio(np.maximum(solve.problem.q, 0), weight + 1e-12) * (structure.largest_y > 0)
+    x = Domain(structure, with_follower=False).greedy(
+        -packing.per_blocker(merit), solve.last_moment
+    )
     if x is not None:
-        state.repair(x)
+        solve.repair(x)
 
 
-def solve_relaxation(state: State) -> None:
+def solve_relaxation(solve: Solve) -> None:
     """Minimise the follower's LP value, which by duality is
 
     min over π ≥ 0 of  π·capacity + Σ_j u_j·(1 − x_j)·max(0, q_j − π·use_j).
     """
-    problem, follower = state.problem, zero_sum_packing(state.problem)
-    if isinstance(follower, Knapsack) and problem.budget.alone:
-        x = _scan_prices(problem, follower, state.deadline)
+    structure, packing = solve.structure, solve.structure.zero_sum_packing
+    if packing and packing.is_knapsack and structure.budget.alone:
+        x = _scan_duals(structure, packing, solve.deadline)
     else:
-        x = _dual_milp(problem, state.deadline)
+        x = _dual_milp(structure, solve.deadline)
     if x is not None:
-        state.repair(x)
+        solve.repair(x)
 
 
-def _scan_prices(problem: Bilevel, follower: Knapsack, deadline: float) -> Array | None:
+def _scan_duals(structure: Structure, knapsack: Interdiction, deadline: float) -> Array | None:
     """With one row, the best π is 0 or an item's ratio, and each π leaves the leader a knapsack."""
-    budget, kappa, size = problem.budget, problem.opposition or 1.0, follower.reach
-    weight, ratios = follower.weight, profit_ratio(problem.q, follower.weight)
+    problem, budget, kappa = structure.problem, structure.budget, structure.kappa
+    ratios = profit_ratio(problem.q, knapsack.weight)
 
-    def linear(price: float) -> tuple[float, Array]:
-        surplus = kappa * size * np.maximum(problem.q - price * weight, 0)
-        constant = kappa * price * follower.capacity.sum() + surplus.sum()
-        return constant, problem.f - follower.per_blocker(surplus)
+    def linear(dual: float) -> tuple[float, Array]:
+        reduced = kappa * structure.largest_y * np.maximum(problem.q - dual * knapsack.weight, 0)
+        constant = kappa * dual * knapsack.capacity.sum() + reduced.sum()
+        return constant, problem.f - knapsack.per_blocker(reduced)
 
-    prices = np.unique(np.append(ratios[np.isfinite(ratios) & (ratios > 0)], 0.0))
+    duals = np.unique(np.append(ratios[np.isfinite(ratios) & (ratios > 0)], 0.0))
     floors: list[tuple[float, float]] = []
     # In shuffled order, a scan that the deadline cuts short still covers the whole range.
-    for price in np.random.default_rng(0).permutation(prices):
+    for dual in np.random.default_rng(0).permutation(duals):
         if floors and time.perf_counter() > deadline:
             break
-        constant, scores = linear(price)
+        constant, scores = linear(dual)
         share, _ = fractional_knapsack(-scores, budget.cost, budget.limit)
-        floors.append((constant + scores @ share, price))
+        floors.append((constant + scores @ share, dual))
     best, least = None, np.inf
-    for floor, price in sorted(floors):
+    for floor, dual in sorted(floors):
         if floor >= least or (best is not None and time.perf_counter() > deadline):
             break
-        constant, scores = linear(price)
-        x = Domain(problem, with_follower=False).best(scores)
+        constant, scores = linear(dual)
+        x = Domain(structure, with_follower=False).best(scores)
         if x is not None and constant + scores @ x < least:
             best, least = x, constant + scores @ x
     return best
 
 
-def _dual_milp(problem: Bilevel, deadline: float) -> Array | None:
-    if (dual := dual_of(problem)) is None:
+def _dual_milp(structure: Structure, deadline: float) -> Array | None:
+    if (dual := dual_of(structure)) is None:
         raise InputError("the relaxation method needs zero-sum interdiction of a packing or a flow")
     outcome = solve_pulp(dual.model, deadline - min(seconds_left(deadline) / 10, 10.0), {})
     if outcome.values is None:
         return None
-    return Domain(problem, False).from_printed(outcome.values[dual.x], deadline + OVERTIME)
+    return Domain(structure, False).from_printed(outcome.values[dual.x], deadline + OVERTIME)

@@ -9,14 +9,16 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
-from ..bilevel.follower import high_point
-from ..bilevel.interdiction import Interdicted, follower_of
-from ..bilevel.leader import Domain
-from ..bilevel.state import State
+from ..bilevel.interdiction import interdiction_in
+from ..bilevel.leader import Domain, high_point
+from ..bilevel.solve import Solve
+from ..bilevel.ties import break_ties
+from ..core import tolerances
+from ..core.arrays import Array, decimal_gcd, row_index
 from ..core.errors import OVERTIME, InputError, SolverError, seconds_left
-from ..core.problem import ROUNDING, Array, Bilevel, Rows, Variables, grain, row_index
+from ..core.problem import Bilevel, Rows, Variables
+from ..core.tolerances import ROUNDING
 from ..files.writing import write
-from ..solvers.opinions import DELICATE
 from ..solvers.programs import find_program, run_program
 
 DIGITS = 6  # that MibS prints, of x too
@@ -74,12 +76,12 @@ def _fairest_form(problem: Bilevel) -> tuple[Bilevel, Array, bool]:
     x follows y where that allows the shorthand. The follower's data is scaled to whole numbers:
     MibS's cuts assume them, and otherwise it can complete its search on a wrong optimum.
     """
-    follower, x, rows = follower_of(problem), problem.x, problem.follower
+    interdiction, x, rows = interdiction_in(problem), problem.x, problem.follower
     order = np.arange(len(x))
-    if isinstance(follower, Interdicted) and np.array_equal(np.sort(follower.blocker), order):
-        order = follower.blocker
+    if interdiction and np.array_equal(np.sort(interdiction.blocker), order):
+        order = interdiction.blocker
     data = sparse.hstack([rows.matrix, sparse.csr_array(rows.limit[:, None])], "csr")
-    units = [grain(values) for values in [*np.split(data.data, data.indptr[1:-1]), problem.q]]
+    units = [decimal_gcd(values) for values in [*np.split(data.data, data.indptr[1:-1]), problem.q]]
     scales = np.array([1 / min(unit or 1.0, 1.0) for unit in units])
     data.data *= scales[row_index(data)]
     q, whole = problem.q * scales[-1], None not in units
@@ -98,18 +100,18 @@ def _fairest_form(problem: Bilevel) -> tuple[Bilevel, Array, bool]:
     return fair, order, whole
 
 
-def solve_mibs(state: State) -> None:
-    problem = state.problem
+def solve_mibs(solve: Solve) -> None:
+    problem, structure = solve.problem, solve.structure
     if (binary := mibs_binary()) is None:
         raise InputError("MibS was not found: put `mibs` on PATH, or name it in GRAPH4BILO_MIBS")
-    if not problem.integer_linking:
+    if not structure.integer_linking:
         raise InputError("MibS needs integer leader variables in the follower's rows")
     scale = _cost_scale(problem)
     scaled = replace(problem, f=scale * problem.f, g=scale * problem.g)
     fair, order, whole = _fairest_form(scaled)
     with tempfile.TemporaryDirectory(prefix="graph4bilo-") as folder:
         write(fair, Path(folder, "problem.mps"))
-        left = min(seconds_left(state.deadline), 1e6)
+        left = min(seconds_left(solve.deadline), 1e6)
         command = [
             binary,
             "-Alps_instance",
@@ -124,21 +126,21 @@ def solve_mibs(state: State) -> None:
     if log.x is None or log.cost is None:
         return  # a claim of infeasibility cannot be verified, so the status stays unknown
     printed = log.x[np.argsort(order)]
-    x = Domain(problem, with_follower=True).from_printed(printed, state.last_moment, DIGITS)
-    if x is not None and (reply := state.repair(x)) is not None and not problem.linking.all():
-        state.offer(follower_of(problem).break_ties(reply, state.deadline + OVERTIME))
+    x = Domain(structure, with_follower=True).from_printed(printed, solve.last_moment, DIGITS)
+    if x is not None and (reply := solve.repair(x)) is not None and not structure.linking.all():
+        solve.offer(break_ties(solve.follower, reply, solve.deadline + OVERTIME))
     # Its proof is of its own decision, and no more precise than its tolerances.
-    whole &= np.abs(printed[problem.linking]).max(initial=0) < 10**DIGITS
+    whole &= np.abs(printed[structure.linking]).max(initial=0) < 10**DIGITS
     model, x_columns, y_columns = high_point(problem)
     model.cost[x_columns], model.cost[y_columns] = problem.f, problem.g
     model.add_rows([(problem.q[None], y_columns)])
-    if not whole or model.spread > DELICATE:
+    if not whole or model.spread > tolerances.MAX_SPREAD:
         return
     if (problem.variables.lower < 0).any():  # MibS 1.2.2 can then cut off the optimum
         return
-    if state.best is None:
+    if solve.best is None:
         raise SolverError("MibS returned a decision that fails verification")
-    agrees = math.isclose(scale * state.cost, log.cost, rel_tol=1e-5, abs_tol=TOLERANCE)
-    bound = state.cost if _whole_costs(fair) else state.cost - TOLERANCE / scale
-    if log.completed and agrees and state.closes(bound):
-        state.prove(bound)
+    agrees = math.isclose(scale * solve.cost, log.cost, rel_tol=1e-5, abs_tol=TOLERANCE)
+    bound = solve.cost if _whole_costs(fair) else solve.cost - TOLERANCE / scale
+    if log.completed and agrees and solve.closes(bound):
+        solve.prove(bound)

@@ -6,11 +6,12 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
+from ..core import tolerances
+from ..core.arrays import unlocked
 from ..core.errors import InputError, seconds_left
-from ..core.problem import Bilevel, Rows, Variables, free_ways
+from ..core.problem import Bilevel, Rows, Variables
 from ..solvers.certify import solve_milp
 from ..solvers.milp import Milp
-from ..solvers.opinions import DELICATE
 from ..solvers.presolve import implied_bounds
 
 
@@ -48,22 +49,22 @@ def completed(
     matrix = sparse.vstack([rows.matrix for rows in levels], format="csr")
     limit = np.concatenate([rows.limit for rows in levels])
     _, block = csgraph.connected_components(sparse.block_array([[None, matrix.T], [matrix, None]]))
-    given, box, endless, together = box, box.copy(), np.ones(box.shape, bool), True
-    endless[:, wanted] = False
-    while (missing := np.isinf(box) & ~endless).any():
+    given, box, unbounded, together = box, box.copy(), np.ones(box.shape, bool), True
+    unbounded[:, wanted] = False
+    while (missing := np.isinf(box) & ~unbounded).any():
         seconds_left(deadline)
         infinite = np.isinf(box)
         box = np.where(infinite, implied_bounds(matrix, limit, box, integer), box)
         if np.isfinite(box[infinite]).any():
             continue
-        if (free := missing & free_ways(matrix)).any():  # these need no LP
-            endless |= free
+        if (free := missing & unlocked(matrix)).any():  # these need no LP
+            unbounded |= free
             continue
         model = Milp()
         model.add_rows([(matrix, model.add_columns(box[0], box[1]))], high=limit)
         # Blocks that share no row each find a bound in the same LP.
         sides, columns = np.nonzero(missing)
-        together &= model.spread <= DELICATE
+        together &= model.spread <= tolerances.MAX_SPREAD
         chosen = np.unique(block[columns], return_index=True)[1] if together else [0]
         sides, columns = sides[chosen], columns[chosen]
         model.cost[columns] = inward = 1.0 - 2 * sides
@@ -72,11 +73,11 @@ def completed(
             box = np.where(np.isinf(box), np.clip(0.0, box[0], box[1]), box)
         elif outcome.status == "optimal" and outcome.values is not None:
             bound = outcome.values[columns]
-            bound -= inward * 1e-7 * (1 + np.abs(bound)) * (bound % 1 != 0)
+            bound -= inward * tolerances.LP_VALUE * (1 + np.abs(bound)) * (bound % 1 != 0)
             whole = inward * np.ceil(inward * bound)
             box[sides, columns] = np.where(integer[columns], whole, bound)
         else:  # there is no bound, or none that the precision can prove
             seconds_left(deadline)
-            endless[sides, columns], together = len(columns) == 1, False
+            unbounded[sides, columns], together = len(columns) == 1, False
     box = np.clip(box, *given) + 0.0  # bounds cross only where the rows cannot be met
     return Variables(box[0], np.maximum(*box), integer)

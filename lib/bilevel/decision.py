@@ -5,14 +5,16 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..core import tolerances
+from ..core.arrays import Array
 from ..core.errors import InputError
-from ..core.problem import Array, Bilevel, Reply
-from .interdiction import follower_of
+from ..core.problem import Bilevel, Reply
+from .follower import Follower
 from .leader import Domain
 from .result import Result
+from .structure import Structure
 
 type Decision = Mapping[str, float] | Result | ArrayLike
-NOISE = 1e-6  # that another solver leaves on a whole number or a bound
 
 
 def decision_from(problem: Bilevel, given: Decision) -> Array:
@@ -29,7 +31,8 @@ def decision_from(problem: Bilevel, given: Decision) -> Array:
     if x.shape != (len(names),):
         raise InputError(f"the leader has {len(names)} variables, but the shape is {x.shape}")
     box = problem.x
-    if (wrong := ~np.isclose(x, box.snap(x), rtol=0, atol=NOISE) | np.isinf(x)).any():
+    wrong = ~np.isclose(x, box.snap(x), rtol=0, atol=tolerances.GIVEN_VALUE) | np.isinf(x)
+    if wrong.any():
         j = int(np.argmax(wrong))
         kind = "a whole number" if box.integer[j] else "a number"
         raise InputError(
@@ -46,7 +49,8 @@ def reply_to(problem: Bilevel, given: Decision, deadline: float) -> Reply:
     except InputError:
         if problem.x.integer.all():
             raise
-        if (meant := Domain(problem, with_follower=True).from_printed(x, deadline)) is None:
+        meant = Domain(Structure(problem), with_follower=True).from_printed(x, deadline)
+        if meant is None:
             raise
         return _reply_at(problem, meant, deadline)
 
@@ -56,7 +60,7 @@ def _reply_at(problem: Bilevel, x: Array, deadline: float) -> Reply:
     rows = problem.leader
     if not problem.meets(rows[~rows.has_y], x, 0 * problem.q):
         raise InputError("the decision breaks one of the leader's rows")
-    if (reply := follower_of(problem.held_at(x)).reply(x, deadline)) is None:
+    if (reply := Follower(Structure(problem.held_at(x))).reply(x, deadline)) is None:
         raise InputError("the follower has no optimal reply to the decision")
     if reply.cost == np.inf:
         raise InputError("every optimal reply to the decision breaks one of the leader's rows")

@@ -1,38 +1,47 @@
 """The decisions among which the leader chooses, and its best choice under linear scores."""
 
-from collections.abc import Callable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 import numpy as np
 
-from ..core.errors import OutOfTime
-from ..core.problem import Array, Bilevel, Reply, Sparse, largest, with_rounding
-from ..solvers.certify import solve_milp
-from ..solvers.knapsack import fractional_knapsack, solve_knapsack
+from ..core import tolerances
+from ..core.arrays import Array, largest
+from ..core.problem import Bilevel
+from ..core.tolerances import with_rounding
+from ..solvers.knapsack import solve_knapsack
 from ..solvers.milp import Milp
-from .cuts import CONTINUOUS_STEP, add_exclusion
-from .follower import high_point
-from .interdiction import follower_of
+from .solve import Solve
+from .structure import Structure
+lazy from ..solvers.certify import good_point
 
-BEAM = 200  # scores are estimates, so a near-best choice will do
-
-# (variables, a step for each, moves as 0-1 rows over those steps) → each move's change in cost.
-Estimate = Callable[[Array, Array, Sparse], Array]
+BEAM = 200  # states of the knapsack DP; scores are estimates, so a near-best choice will do
 
 
-def linear_estimate(scores: Array) -> Estimate:
-    return lambda variables, steps, moves: moves @ (scores[variables] * steps)
+def high_point(problem: Bilevel) -> tuple[Milp, Array, Array]:
+    """The high-point relaxation: the rows of both levels, without the follower's optimality.
+
+    Returns it with the columns of x and of y, and with no objective.
+    """
+    model = Milp()
+    x, y = model.add_variables(problem.x), model.add_variables(problem.y)
+    model.add_level(problem.leader, x, y)
+    model.add_level(problem.follower, x, y)
+    return model, x, y
 
 
 class Domain:
-    """The leader's own rows or, `with_follower`, the rows of both levels."""
+    """The leader's own rows or, `with_follower`, the high-point relaxation."""
 
-    def __init__(self, problem: Bilevel, with_follower: bool) -> None:
-        self.problem, self.with_follower, self.exclusions = problem, with_follower, 0
-        self.is_budget = problem.budget.alone and not with_follower
+    def __init__(self, structure: Structure, with_follower: bool) -> None:
+        self.structure, self.problem = structure, structure.problem
+        self.with_follower = with_follower
+        self.is_budget = structure.budget.alone and not with_follower
+        self.no_good_cuts = 0
 
     @cached_property
-    def _model(self) -> tuple[Milp, Array, Array]:
+    def rows(self) -> tuple[Milp, Array, Array]:
+        """The domain as a MILP with the columns of x and y; y has none without the follower."""
         if self.with_follower:
             return high_point(self.problem)
         model = Milp()
@@ -41,32 +50,25 @@ class Domain:
         return model, x, x[:0]
 
     def model(self) -> tuple[Milp, Array, Array]:
-        """The domain as a MILP with the columns of x and y; y has none without the follower."""
-        model, x, y = self._model
+        """A copy of `rows`, to build on."""
+        model, x, y = self.rows
         return model.copy(), x, y
-
-    def exclude(self, reply: Reply, deadline: float) -> None:
-        """Rule out a decision at which no optimal reply meets the leader's rows."""
-        model, x, y = self._model
-        follower_of(self.problem).add_cut(model, x, y, reply, deadline, CONTINUOUS_STEP)
-        add_exclusion(model, x, self.problem, reply.x)
-        self.exclusions += 1
 
     def best(self, scores: Array, deadline: float = np.inf) -> Array | None:
         """A decision of least scores·x, or nearly; None if the domain is proved empty."""
         if self.is_budget:
-            budget = self.problem.budget
+            budget = self.structure.budget
             return solve_knapsack(-scores, budget.cost, budget.limit, beam=BEAM)
         model, x, _ = self.model()
         model.cost[x] = scores
-        return nearly_best(model, x, deadline)
+        return good_point(model, x, deadline)
 
     def greedy(self, scores: Array, deadline: float = np.inf) -> Array | None:
         """Under a lone budget, the best scores per unit of cost, one by one; else as `best`."""
         if not self.is_budget:
             return self.best(scores, deadline)
-        cost, x = self.problem.budget.cost, np.zeros(len(scores))
-        room = with_rounding(self.problem.budget.limit, np.count_nonzero(cost))
+        cost, x = self.structure.budget.cost, np.zeros(len(scores))
+        room = with_rounding(self.structure.budget.limit, np.count_nonzero(cost))
         waiting = np.argsort(scores / np.maximum(cost, 1e-12 * largest(cost)), kind="stable")
         waiting = waiting[scores[waiting] < 0]
         while len(waiting := waiting[cost[waiting] <= room]):
@@ -86,32 +88,22 @@ class Domain:
         if not self.with_follower and problem.meets(problem.leader, x, 0 * problem.q):
             return x
         model, columns, _ = self.model()
-        play = 10.0 ** (1 - digits) * np.abs(x) + 1e-6
+        play = 10.0 ** (1 - digits) * np.abs(x) + tolerances.GIVEN_VALUE
         model.lower[columns], model.upper[columns] = map(problem.x.snap, (x - play, x + play))
         distance = model.add_columns(np.zeros(len(x)), np.inf, cost=1.0)
         for sign in (1.0, -1.0):
             model.add_rows([(1.0, distance), (sign, columns)], low=sign * x)
-        return nearly_best(model, columns, deadline)
+        return good_point(model, columns, deadline)
 
 
-def nearly_best(model: Milp, x: Array, deadline: float) -> Array | None:
-    outcome = solve_milp(model, deadline, gap=1e-3)
-    if outcome.values is None and outcome.status != "infeasible":
-        raise OutOfTime
-    return None if outcome.values is None else outcome.values[x]
+def greedy_decisions(solve: Solve, draws: Iterable[Array]) -> Iterator[Iterator[Array | None]]:
+    """For each draw of scores, the greedy decision in each domain."""
+    domains = domains_of(solve.structure)
+    for scores in draws:
+        yield (domain.greedy(scores, solve.deadline) for domain in domains)
 
 
-def marginal(problem: Bilevel, x: Array, scores: Array, count: int) -> Array:
-    """The variables whose scores are least decisive, taking turns between up and down moves."""
-    budget, span = problem.budget, problem.x.upper - problem.x.lower
-    _, price = fractional_knapsack(-scores * span, budget.cost * span, budget.limit)
-    raised = x >= problem.x.upper
-    regret = np.where(raised, -1.0, 1.0) * (scores + price * budget.cost) * span
-    order = np.argsort(regret, kind="stable")
-    return in_turns(order[span[order] > 0], raised)[:count]
-
-
-def in_turns(order: Array, side: Array) -> Array:
-    """The same order within each `side`, with the two sides taking turns."""
-    turn = np.where(side[order], np.cumsum(side[order]), np.cumsum(~side[order]))
-    return np.asarray(order[np.argsort(turn, kind="stable")])
+def domains_of(structure: Structure) -> list[Domain]:
+    """In the order to try them: the follower's rows make a choice slower, so they come last."""
+    with_follower = Domain(structure, True)
+    return [with_follower] if structure.coupled else [Domain(structure, False), with_follower]

@@ -1,30 +1,31 @@
-"""The cuts of a solve's replies in interdiction, which screen moves and bound the optimum."""
+"""The interdiction cuts of a solve's replies, which screen moves and bound the optimum."""
 
 from itertools import islice
 
 import numpy as np
 
-from ..core.problem import Array, Bilevel, Reply
-from .interdiction import Shrinkable, follower_of
+from ..core.arrays import Array
+from .interdiction_cuts import interdiction_cut, maximal_packing
+from .solve import Solve
 
 
 class CutPool:
     """g·y ≥ totals − lost·x at every optimal reply, where the objectives oppose."""
 
-    def __init__(self, problem: Bilevel, replies: dict[bytes, Reply | None]) -> None:
-        self.problem, self.source, self.met = problem, replies, 0
+    def __init__(self, solve: Solve) -> None:
+        self.solve, self.met = solve, 0
         self.replies: list[Array] = []
-        self.rows = np.zeros((0, 1 + len(problem.x)))
+        self.rows = np.zeros((0, 1 + len(solve.problem.x)))
 
     def arrays(self) -> tuple[Array, Array]:
         """Up to date: `totals`, and `lost` with a row for each of `replies`."""
-        follower = follower_of(self.problem)
-        assert isinstance(follower, Shrinkable)
-        for reply in filter(None, islice(self.source.values(), self.met, None)):
+        problem, interdiction = self.solve.problem, self.solve.structure.interdiction
+        assert interdiction and interdiction.allows_zero
+        for reply in filter(None, islice(self.solve.replies.values(), self.met, None)):
             if len(self.replies) == len(self.rows):
                 self.rows = np.pad(self.rows, ((0, len(self.rows) + 16), (0, 0)))
-            y = follower.filled(reply.y)
-            self.rows[len(self.replies)] = np.append(*follower.cut(y, self.problem.g))
+            y = maximal_packing(interdiction, reply.y, problem.q)
+            self.rows[len(self.replies)] = np.append(*interdiction_cut(interdiction, y, problem.g))
             self.replies.append(y)
-        self.met, rows = len(self.source), self.rows[: len(self.replies)]
+        self.met, rows = len(self.solve.replies), self.rows[: len(self.replies)]
         return rows[:, 0], rows[:, 1:]

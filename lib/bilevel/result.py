@@ -1,9 +1,10 @@
 """What a solve tells its user."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
-from ..core.problem import Array
+from ..core.arrays import Array
+from ..core.problem import Reply
 
 INTERRUPTED = "interrupted"
 
@@ -18,6 +19,25 @@ class SurrogateReport:
     binaries: int
     rows: int
     variables: int
+
+
+@dataclass
+class Notes:
+    """What a solve records on its way, for the audit and for its result."""
+
+    step: str = ""  # the one that is running
+    found_by: str = ""
+    timings: dict[str, float] = field(default_factory=dict)
+    network_cost: float | None = None  # of the network's own decision
+    model: str | None = None
+    surrogate: SurrogateReport | None = None
+    unbounded: bool = False
+    message: str | None = None
+    failure: Exception | None = None
+    raised_by_callback: Exception | None = None
+    disputed: Reply | None = None  # by a relaxation's bound
+    audited: Reply | None = None
+    confirmed: bool = False  # whether a second opinion on that reply came in time
 
 
 @dataclass(frozen=True)

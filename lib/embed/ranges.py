@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
+from ..core.arrays import Array, Sparse
 from ..core.errors import seconds_left
-from ..core.problem import Array, Sparse, Variables, with_rounding
+from ..core.problem import Variables
+from ..core.tolerances import with_rounding
 from ..gnn.circuit import Circuit, Head
 
 CHUNK = 500_000  # entries of a dense block of bounds; keeps memory flat and the deadline in reach

@@ -4,12 +4,17 @@ from contextlib import suppress
 
 import numpy as np
 
-from ..bilevel.leader import BEAM, Domain, marginal
-from ..core.problem import Array, Bilevel, Variables, with_rounding
+from ..bilevel.estimates import least_decided
+from ..bilevel.leader import BEAM, Domain
+from ..bilevel.structure import Structure
+from ..core.arrays import Array
+from ..core.problem import Variables
+from ..core.tolerances import with_rounding
 from ..gnn.trace import TooLarge
 from ..solvers.knapsack import solve_knapsack
+from .predictor import MAX_UNITS
 from .ranges import Ranges, Region
-from .surrogate import MAX_UNITS, Candidate, Surrogate
+from .surrogate import Candidate, Surrogate
 
 MAX_ROUNDS = 40
 STALL = 0.97  # a round that leaves this share of the units undecided has stalled
@@ -21,10 +26,10 @@ MARGIN = 1e-6  # in units of prediction: keeps the incumbent clear of the solver
 CORES = ((14, 1.0), (10, 1.0), (7, 1.0), (5, 1.0), (3, 1.0), (3, 0.3), (1, 0.3), (0, 0.0))
 
 
-def core(problem: Bilevel, incumbent: Candidate, size: int, share: float) -> Variables:
+def core(structure: Structure, incumbent: Candidate, size: int, share: float) -> Variables:
     """Fix all but `size` variables, and let those move by a `share` of their range."""
-    x, box, play = incumbent.x, problem.x, np.zeros(len(problem.x))
-    free = marginal(problem, x, incumbent.scores, size)
+    x, box, play = incumbent.x, structure.problem.x, np.zeros(len(incumbent.x))
+    free = least_decided(structure, x, incumbent.scores, size)
     play[free] = share * (box.upper - box.lower)[free]
     play = np.where(box.integer, np.ceil(play), play)
     return Variables(np.maximum(x - play, box.lower), np.minimum(x + play, box.upper), box.integer)
@@ -35,7 +40,11 @@ class Tightening:
         self, surrogate: Surrogate, domain: Domain, incumbent: Candidate, deadline: float
     ) -> None:
         self.surrogate, self.domain, self.incumbent = surrogate, domain, incumbent
-        self.problem, self.deadline = surrogate.problem, deadline
+        self.structure, self.problem, self.deadline = (
+            surrogate.structure,
+            surrogate.problem,
+            deadline,
+        )
 
     def in_core(self) -> tuple[Variables, Ranges]:
         """A core around the incumbent, and its ranges.
@@ -43,7 +52,7 @@ class Tightening:
         Where the whole circuit is large, the core shrinks until it leaves few units undecided.
         """
         for size, share in CORES:
-            box = core(self.problem, self.incumbent, size, share)
+            box = core(self.structure, self.incumbent, size, share)
             if self.surrogate.network.whole:
                 return box, self.run(box)
             with suppress(TooLarge):
@@ -59,7 +68,7 @@ class Tightening:
         ranges, _ = self.rounds(box)
         assert ranges is not None, "the incumbent meets every cut"
         if not self.is_easy(ranges, MANY_UNITS) and (
-            self.surrogate.minimised or self.problem.opposition
+            self.surrogate.minimised or self.structure.zero_sum
         ):
             ranges, _ = self.rounds(self.hull(ranges.region.box))
             assert ranges is not None, "the hull holds the incumbent"
@@ -78,7 +87,7 @@ class Tightening:
         With ℓ ≤ φ_G on the region, each good decision meets f·x + weight·ℓ(x) ≤ U − floor. That
         cut narrows the ranges, which makes the next ℓ tighter. Also returns the last cut's slope.
         """
-        surrogate, budget, slope = self.surrogate, self.problem.budget, np.zeros(len(box))
+        surrogate, budget, slope = self.surrogate, self.structure.budget, np.zeros(len(box))
         overspent = budget.cost @ box.lower > with_rounding(budget.limit, len(box))
         if overspent and not box.contain(self.incumbent.x):  # which has passed the rows' own check
             return None, slope
@@ -134,7 +143,7 @@ class Tightening:
 
     def improves(self, box: Variables, slope: Array) -> bool:
         """Try the part's most promising decision as the incumbent."""
-        budget, free = self.problem.budget, box.lower < box.upper
+        budget, free = self.structure.budget, box.lower < box.upper
         room = budget.limit - budget.cost @ box.lower
         if not self.domain.is_budget or room < 0:
             return False

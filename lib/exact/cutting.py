@@ -5,58 +5,73 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..bilevel.cuts import add_exclusion
-from ..bilevel.interdiction import follower_of
-from ..bilevel.state import State
-from ..core.problem import Bilevel, Variables, largest
+from ..bilevel.cuts import add_no_good_cut
+from ..bilevel.pool import CutPool
+from ..bilevel.solve import Solve
+from ..bilevel.step import Step
+from ..bilevel.ties import break_ties
+from ..core import tolerances
+from ..core.arrays import largest
+from ..core.problem import Bilevel, Variables
 from ..solvers.certify import bound_milp
-from .dual import Dual
+from .cutoff import FIRST_SECONDS, cutoff_for
+from .endless import bound_by_branching, useful_box
 from .masters import master_for
 
 SMALL_MASTER = 100  # columns; HiGHS's presolve has lost optima there, and a second run is cheap
-FIRST_SLICE = 0.45  # seconds. A MILP cannot be resumed, so one that overruns gets more next time
 LOOSE = 0.3  # of the open gap: how near its optimum a master is solved while it gives cuts
 
 
-def cutoff_for(state: State) -> float:
-    """A little above the incumbent, so that a solver that misses it gives itself away."""
-    return state.cost + 1e-4 * max(abs(state.cost), 1)
+class CuttingPlanes(Step):
+    name, proves = "bounding", True
+
+    def work(self, solve: Solve) -> Iterator[None]:
+        box = useful_box(solve)
+        for _ in bound_by_cuts(solve, box) if box.finite else bound_by_branching(solve):
+            yield
 
 
-def bound_by_cuts(state: State, box: Variables) -> Iterator[bool]:
+def bound_by_cuts(solve: Solve, box: Variables) -> Iterator[bool]:
     """Yields whether the master was solved in its time."""
-    problem, follower, master = state.problem, follower_of(state.problem), master_for(state, box)
-    seconds, loose, thin, excluded = FIRST_SLICE, True, _is_thin(problem), set[bytes]()
+    problem, follower, master = (
+        solve.problem,
+        solve.follower,
+        master_for(solve, box, CutPool(solve)),
+    )
+    seconds, loose, thin, excluded = FIRST_SECONDS, True, _is_thin(problem), set[bytes]()
     while True:
         model, start = master.relaxation(), time.perf_counter()
-        small, gap = len(model.cost) <= SMALL_MASTER, state.cost - state.bound
+        small, gap = len(model.cost) <= SMALL_MASTER, solve.cost - solve.bound
         slack = LOOSE * gap if loose and gap < np.inf and not (small and thin) else 0.0
-        deadline = min(start + seconds, state.last_moment)
-        outcome = bound_milp(model, deadline, cutoff_for(state), slack, small and thin)
+        deadline = min(start + seconds, solve.last_moment)
+        outcome = bound_milp(model, deadline, cutoff_for(solve), slack, small and thin)
         late = time.perf_counter() >= deadline
         seconds = max(seconds, 4 * (time.perf_counter() - start))
-        inside = state.best is not None and state.best.x[problem.linking].tobytes() not in excluded
+        inside = (
+            solve.best is not None
+            and solve.best.x[solve.structure.linking].tobytes() not in excluded
+        )
         if inside:
-            state.check_bound(outcome.bound)
+            solve.check_bound(outcome.bound)
         # The bound is only as precise as the costs are small, and a later solution may be smaller.
-        precision = 1e-8 * largest(model.cost)
-        state.prove(outcome.bound, precision)
-        if state.closed or (outcome.values is None and not late):
+        precision = tolerances.BOUND_PRECISION * largest(model.cost)
+        solve.prove(outcome.bound, precision)
+        if solve.closed or (outcome.values is None and not late):
             return
         if outcome.values is not None:
-            reply = state.repair(x := outcome.values[master.x])
-            if reply is None and follower.is_unbounded(state.last_moment):
-                state.prove(np.inf)
+            reply = solve.repair(x := outcome.values[master.x])
+            if reply is None and follower.milp.is_unbounded(solve.last_moment):
+                solve.prove(np.inf)
             if not (loose := reply is not None and master.separate(outcome.values, reply)):
                 # The point is a solution, or rounding let it slip past its cut: settle x.
                 if reply is not None:
-                    state.offer(follower.break_ties(reply, state.last_moment))
-                state.prove(outcome.bound, precision)
+                    solve.offer(break_ties(follower, reply, solve.last_moment))
+                solve.prove(outcome.bound, precision)
                 if not (slack or late):
-                    if not problem.integer_linking:
+                    if not solve.structure.integer_linking:
                         return
-                    add_exclusion(master.model, master.x, problem, x)
-                    excluded.add(x[problem.linking].tobytes())
+                    add_no_good_cut(master.model, master.x, solve.structure, x)
+                    excluded.add(x[solve.structure.linking].tobytes())
         yield not late
 
 
@@ -66,21 +81,3 @@ def _is_thin(problem: Bilevel) -> bool:
     # An equality is stored as a row and its negative.
     marks = [rows.matrix @ probe + rows.limit for rows in (problem.leader, problem.follower)]
     return not problem.y.integer.all() or any(np.isin(-mark, mark).any() for mark in marks)
-
-
-def bound_by_dual(state: State, dual: Dual) -> Iterator[bool]:
-    """One MILP, started again with more time until it is solved."""
-    seconds = FIRST_SLICE
-    while True:
-        start = time.perf_counter()  # some time is kept for the repair
-        deadline = start + min(seconds, 0.95 * (state.last_moment - start))
-        outcome = bound_milp(dual.model, deadline, cutoff_for(state) + dual.loss)
-        if outcome.values is not None:
-            state.repair(outcome.values[dual.x])
-        state.check_bound(outcome.bound - dual.loss)
-        if dual.loss < np.inf:
-            state.prove(outcome.bound - dual.loss, precision=1e-8 * largest(dual.model.cost))
-        if time.perf_counter() < deadline:
-            return
-        seconds *= 4 if dual.loss else 30
-        yield True

@@ -5,21 +5,10 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from ..core.problem import (
-    ROUNDING,
-    Array,
-    Bilevel,
-    Reply,
-    Rows,
-    Sparse,
-    Variables,
-    free_ways,
-    grain,
-    largest,
-    row_index,
-    row_max,
-)
-from ..solvers.certify import PRECISION, guess_milp
+from ..core import tolerances
+from ..core.arrays import Array, Sparse, decimal_gcd, largest, row_index, row_max, unlocked
+from ..core.problem import Bilevel, Reply, Rows, Variables
+from ..solvers.certify import guess_milp
 from ..solvers.milp import Milp
 
 CANCELLED = 1e-12  # of its terms: a smaller sum is 0 but for rounding
@@ -28,12 +17,14 @@ TRIES = 12  # for continuous directions at one point, each under other random we
 
 
 def is_optimal(problem: Bilevel, y: Array, reply: Reply) -> bool:
-    return bool(reply.value - problem.q @ y <= PRECISION * np.abs(problem.q) @ np.abs(y))
+    return bool(
+        reply.value - problem.q @ y <= tolerances.MILP_PRECISION * np.abs(problem.q) @ np.abs(y)
+    )
 
 
 def undominated(problem: Bilevel) -> Variables:
     """y's bounds at optimal replies: a move that earns and strains no row goes all the way."""
-    y, q, (down, up) = problem.y, problem.q, free_ways(problem.follower.on_y)
+    y, q, (down, up) = problem.y, problem.q, unlocked(problem.follower.on_y)
     top, bottom = (q > 0) & up, (q < 0) & down
     lower = np.where(top & (y.upper < np.inf), y.upper, y.lower)
     return Variables(lower, np.where(bottom & (y.lower > -np.inf), y.lower, y.upper), y.integer)
@@ -57,7 +48,7 @@ class Directions:
         stepped = np.bincount(row, ~integer, count) == 0
         units = 1.0 * stepped
         for i in np.flatnonzero(stepped & (row_max(row, np.abs(matrix.data) - 1, count) > 0)):
-            units[i] = grain(matrix.data[matrix.indptr[i] : matrix.indptr[i + 1]]) or 0.0
+            units[i] = decimal_gcd(matrix.data[matrix.indptr[i] : matrix.indptr[i + 1]]) or 0.0
         return np.asarray(units)
 
     def singles(self, box: Variables) -> Sparse:
@@ -76,7 +67,12 @@ class Directions:
         push.eliminate_zeros()
         (direction, row), whole = push.coords, abs(W) @ self.problem.y.integer > 0
         room, unit = rows.limit[row] - push.data * whole[direction], self.units[row]
-        steps = np.floor((room + ROUNDING / 10 * np.abs(room)) / np.where(unit > 0, unit, 1.0)) + 1
+        steps = (
+            np.floor(
+                (room + tolerances.ROUNDING / 10 * np.abs(room)) / np.where(unit > 0, unit, 1.0)
+            )
+            + 1
+        )
         return direction, row, np.where(unit > 0, steps * unit, room)
 
     def slack(self, x: Array, y: Array) -> Array:
@@ -102,7 +98,7 @@ class Directions:
         problem, box, slack = self.problem, self.problem.y, self.slack(x, y)
         if not box.integer.any():
             return []
-        gain = min(grain(problem.q) or 1e-3 * largest(problem.q), reply.value - problem.q @ y)
+        gain = min(decimal_gcd(problem.q) or 1e-3 * largest(problem.q), reply.value - problem.q @ y)
         steps = Variables(box.lower - box.upper, box.upper - box.lower, box.integer)
         room = np.where(self.units > 0, slack, 0.9 * slack)  # an obstacle includes its own edge
         w = self._least_strain(steps, room, slack, gain, deadline)

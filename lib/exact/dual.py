@@ -1,11 +1,12 @@
 """Zero-sum interdiction as one MILP, through the dual of the follower's LP.
 
 If M_j covers what the follower loses by giving up a unit of y_j, then blocking y_j is the same as
-charging M_j for it, and the LP's value is
+a penalty of M_j on it, and the LP's value is
 
     min capacity·π + upper·σ   subject to   useᵀπ + σ + M·x ≥ q,   π, σ ≥ 0.
 
-M is never guessed: it follows from the structure, or this model is not used.
+(Wood, "Deterministic network interdiction", 1993). M is never guessed:
+it follows from the structure, or this model is not used.
 """
 
 from dataclasses import dataclass
@@ -14,9 +15,10 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from ..bilevel.interdiction import Interdicted, Packing, follower_of
+from ..bilevel.interdiction import Interdiction
 from ..bilevel.leader import Domain
-from ..core.problem import Array, Bilevel, Sparse, row_index, row_max
+from ..bilevel.structure import Structure
+from ..core.arrays import Array, Sparse, row_index, row_max
 from ..solvers.milp import Milp
 from ..solvers.presolve import implied_bounds
 
@@ -25,7 +27,7 @@ from ..solvers.presolve import implied_bounds
 class Dual:
     model: Milp
     x: Array
-    loss: float  # the most by which the follower's integrality lowers the leader's cost
+    integrality_gap: float  # the most by which the follower's integrality lowers the leader's cost
 
 
 @dataclass(frozen=True)
@@ -37,52 +39,55 @@ class Flow:
     supply: float  # the most that has to travel; infinite unless all rows are equalities
 
 
-def dual_of(problem: Bilevel) -> Dual | None:
-    follower, kappa = follower_of(problem), problem.opposition
-    if not isinstance(follower, Interdicted) or not kappa or problem.coupled:
+def dual_of(structure: Structure) -> Dual | None:
+    problem, interdiction, kappa = structure.problem, structure.interdiction, structure.kappa
+    if not (interdiction and structure.zero_sum) or structure.coupled:
         return None
-    flow, q = _as_flow(follower), problem.q
-    if np.isinf((charge := _charges(follower, flow))[blocked := follower.blocker >= 0]).any():
+    flow, q, blocked = _as_flow(interdiction), problem.q, interdiction.blocker >= 0
+    penalty = _penalties(interdiction, q, flow)
+    if np.isinf(penalty[blocked]).any():
         return None
-    upper = follower.reach if isinstance(follower, Packing) else follower.upper
-    model, x, _ = Domain(problem, with_follower=False).model()
-    model.cost[x], endless = problem.f, np.isinf(upper)
-    prices = model.add_columns(0.0, np.inf, cost=kappa * follower.capacity)
-    surplus = model.add_columns(
-        0.0, np.where(endless, 0, np.inf), cost=kappa * np.where(endless, 0, upper)
+    upper = structure.largest_y if interdiction.is_packing else interdiction.upper
+    bounded = np.isfinite(upper)
+    model, x, _ = Domain(structure, with_follower=False).model()
+    model.cost[x] = problem.f
+    pi = model.add_columns(0.0, np.inf, cost=kappa * interdiction.capacity)
+    sigma = model.add_columns(
+        0.0, np.where(bounded, np.inf, 0), cost=kappa * np.where(bounded, upper, 0)
     )
-    entries = charge[blocked], (np.flatnonzero(blocked), follower.blocker[blocked])
-    blocking = sparse.csr_array(entries, (len(q), len(x)))
-    model.add_rows([(1.0, surplus), (follower.use.T, prices), (blocking, x)], low=q)
+    entries = penalty[blocked], (np.flatnonzero(blocked), interdiction.blocker[blocked])
+    M = sparse.csr_array(entries, (len(q), len(x)))
+    model.add_rows([(1.0, sigma), (interdiction.use.T, pi), (M, x)], low=q)
 
-    whole = not (np.append(follower.capacity, upper[~endless]) % 1).any()
+    whole = not (np.append(interdiction.capacity, upper[bounded]) % 1).any()
     if not problem.y.integer.any() or (flow and whole):  # a flow's vertices are whole
         return Dual(model, x, 0.0)
+    if not interdiction.is_packing:
+        return Dual(model, x, np.inf)
     # A vertex of a packing has at most one fractional item a row, and can be rounded down.
-    dropped = np.sort(np.maximum(q, 0) * problem.y.integer)[::-1][: len(follower.capacity)].sum()
-    return Dual(model, x, kappa * dropped if isinstance(follower, Packing) else np.inf)
+    profits = np.sort(np.maximum(q, 0) * problem.y.integer)[::-1]
+    return Dual(model, x, kappa * profits[: len(interdiction.capacity)].sum())
 
 
-def _charges(follower: Interdicted, flow: Flow | None) -> Array:
+def _penalties(interdiction: Interdiction, q: Array, flow: Flow | None) -> Array:
     """M, by the least of three arguments; infinite where none applies."""
-    q, use = follower.problem.q, follower.use
-    charge = np.maximum(q, 0) if isinstance(follower, Packing) else np.full(len(q), np.inf)
-    if flow and not follower.capacity.any():
+    use, capacity, upper = interdiction.use, interdiction.capacity, interdiction.upper
+    gains = np.maximum(q, 0)
+    penalty = gains if interdiction.is_packing else np.full(len(q), np.inf)
+    if flow and not capacity.any():
         # The flow splits into cycles. One that is given up leaves and enters each node once.
-        gains = np.maximum(q, 0)
-        cycle = min(
-            row_max(ends, gains, use.shape[0] + 1).sum() for ends in (flow.tails, flow.heads)
-        )
-        charge = np.minimum(charge, cycle)
-    # A twin column that cannot be blocked takes over, if its own bound is never in the way.
-    box = np.array([np.zeros(len(q)), follower.upper])
-    needed = implied_bounds(use, follower.capacity, box, np.zeros(len(q), bool))[1]
+        nodes = use.shape[0] + 1
+        cycle = min(row_max(ends, gains, nodes).sum() for ends in (flow.tails, flow.heads))
+        penalty = np.minimum(penalty, cycle)
+    # A parallel column that cannot be blocked takes over, if its own bound is never in the way.
+    box = np.array([np.zeros(len(q)), upper])
+    needed = implied_bounds(use, capacity, box, np.zeros(len(q), bool))[1]
     if flow and (q <= 0).all():  # then no cycle pays
         needed = np.minimum(needed, flow.supply)
-    twin, count = _equal_rows(sparse.csr_array(use.T))
-    spare, best = (follower.blocker < 0) & (follower.upper >= needed), np.full(count, -np.inf)
-    np.maximum.at(best, twin[spare], q[spare])
-    return np.asarray(np.minimum(charge, np.maximum(q - best[twin], 0)))
+    group, count = _equal_rows(sparse.csr_array(use.T))
+    spare, best = (interdiction.blocker < 0) & (upper >= needed), np.full(count, -np.inf)
+    np.maximum.at(best, group[spare], q[spare])
+    return np.asarray(np.minimum(penalty, np.maximum(q - best[group], 0)))
 
 
 def _equal_rows(matrix: Sparse) -> tuple[Array, int]:
@@ -94,13 +99,13 @@ def _equal_rows(matrix: Sparse) -> tuple[Array, int]:
     return np.array(found[: matrix.shape[0]], int), len(numbers)
 
 
-def _as_flow(follower: Interdicted) -> Flow | None:
+def _as_flow(interdiction: Interdiction) -> Flow | None:
     """None unless the rows' signs can be chosen so that a column has at most one 1 and one −1."""
-    use, m = follower.use, len(follower.capacity)
+    use, m = interdiction.use, len(interdiction.capacity)
     if not m or (np.abs(use.data) != 1).any():
         return None
     # An equality is stored as a row and its negative.
-    rows = sparse.hstack([use, sparse.csr_array(follower.capacity[:, None])], "csr")
+    rows = sparse.hstack([use, sparse.csr_array(interdiction.capacity[:, None])], "csr")
     own, negated = np.split(_equal_rows(sparse.vstack([rows, -rows], "csr"))[0], 2)
     kept = np.unique(np.minimum(own, negated), return_index=True)[1]
     arcs, m = sparse.csc_array(use[kept]), len(kept)
@@ -121,7 +126,7 @@ def _as_flow(follower: Interdicted) -> Flow | None:
     signed, column, balance = (
         arcs.data * sign[arcs.indices],
         row_index(arcs.T),
-        sign * follower.capacity[kept],
+        sign * interdiction.capacity[kept],
     )
     tails, heads = (
         np.bincount(column, (arcs.indices + 1) * (signed == s), arcs.shape[1]).astype(int)

@@ -9,64 +9,65 @@ import numpy as np
 from scipy import sparse
 
 from ..bilevel.bounds import completed
-from ..bilevel.follower import high_point, is_feasible
-from ..bilevel.interdiction import follower_of
-from ..bilevel.state import State
+from ..bilevel.leader import high_point
+from ..bilevel.solve import Solve
+from ..bilevel.ties import break_ties
+from ..core.arrays import Array, largest
 from ..core.errors import Unbounded, seconds_left
-from ..core.problem import Array, Rows, Variables, largest
-from ..solvers.certify import solve_milp
+from ..core.problem import Rows, Variables
+from ..solvers.certify import is_feasible, solve_milp
 from ..solvers.milp import Milp
-from .cutting import cutoff_for
+from .cutoff import cutoff_for
 from .directions import Directions, is_optimal, undominated
 
 FARTHEST = 1e6  # beyond the numbers in the rows: where a point of an unbounded part is sought
 
 
-def useful_box(state: State) -> Variables:
+def useful_box(solve: Solve) -> Variables:
     """Bounds on x and y that hold for each solution that is no worse than the best known."""
-    problem, n = state.problem, len(state.problem.x)
+    problem, n = solve.problem, len(solve.problem.x)
     box = replace(problem, y=undominated(problem)).variables
     if box.finite:
         return box
     terms = np.array([np.append(problem.f, problem.g), np.append(0 * problem.f, -problem.q)])
-    limit = np.array([cutoff_for(state), -follower_of(problem).least_value(state.last_moment)])
+    limit = np.array([cutoff_for(solve), -solve.follower.milp.least_value(solve.last_moment)])
     known = Rows(sparse.csr_array(terms[:, :n]), sparse.csr_array(terms[:, n:]), limit)[
         limit < np.inf
     ]
-    return completed(box, [problem.leader, problem.follower, known], state.last_moment)
+    return completed(box, [problem.leader, problem.follower, known], solve.last_moment)
 
 
-def bound_by_branching(state: State) -> Iterator[bool]:
+def bound_by_branching(solve: Solve) -> Iterator[bool]:
     """Best first. A part's point is a solution, or has an improving direction to split on."""
-    if follower_of(state.problem).is_unbounded(state.last_moment):
-        state.prove(np.inf)
+    if solve.follower.milp.is_unbounded(solve.last_moment):
+        solve.prove(np.inf)
         return
-    tree, order, unsettled = Branching(state), count(), np.inf
+    tree, order, unsettled = Branching(solve), count(), np.inf
     near = largest(tree.root.high)
     parts = [(-np.inf, next(order), tree.root, near)]
-    while parts and not state.closes(parts[0][0]):
-        state.prove(min(parts[0][0], unsettled))
+    while parts and not solve.closes(parts[0][0]):
+        solve.prove(min(parts[0][0], unsettled))
         yield True
-        seconds_left(state.last_moment)
+        seconds_left(solve.last_moment)
         bound, _, part, radius = heapq.heappop(parts)
-        outcome = solve_milp(part, state.last_moment)
+        outcome = solve_milp(part, solve.last_moment)
         bound = max(bound, outcome.bound)
-        if bound == np.inf or state.closes(bound):
+        if bound == np.inf or solve.closes(bound):
             continue
         endless = outcome.status == "unbounded"
-        point = _point_within(part, radius, state.last_moment) if endless else outcome.values
+        point = _point_within(part, radius, solve.last_moment) if endless else outcome.values
         pieces = None if point is None else tree.split(part, point, endless)
         if pieces is None and endless and radius < FARTHEST * near:
             pieces, radius = [part], 10 * radius
         for piece in pieces or ():
             heapq.heappush(parts, (bound, next(order), piece, radius))
         unsettled = min(unsettled, bound) if pieces is None else unsettled
-    state.prove(min([unsettled, *(part[0] for part in parts[:1])]))
+    solve.prove(min([unsettled, *(part[0] for part in parts[:1])]))
 
 
 class Branching:
-    def __init__(self, state: State) -> None:
-        self.state, self.problem, self.directions = state, state.problem, Directions(state.problem)
+    def __init__(self, solve: Solve) -> None:
+        self.solve, self.problem, self.directions = solve, solve.problem, Directions(solve.problem)
         self.root, self.x, self.y = high_point(replace(self.problem, y=undominated(self.problem)))
         self.root.cost = np.append(self.problem.f, self.problem.g)
 
@@ -77,15 +78,15 @@ class Branching:
 
     def split(self, part: Milp, point: Array, endless: bool) -> list[Milp] | None:
         """Pieces that hold all of the part's solutions but not its point, if such are found."""
-        state, directions, x, y = self.state, self.directions, point[self.x], point[self.y]
-        if (reply := state.repair(x)) is None:
+        solve, directions, x, y = self.solve, self.directions, point[self.x], point[self.y]
+        if (reply := solve.repair(x)) is None:
             return None
         if is_optimal(self.problem, y, reply):
-            state.offer(follower_of(self.problem).break_ties(reply, state.last_moment))
+            solve.offer(break_ties(solve.follower, reply, solve.last_moment))
             if endless and self.stays_optimal_without_end(part, x, y):
                 raise Unbounded
             return None
-        w = [*directions.continuous(x, y, state.last_moment), reply.y - y][0]
+        w = [*directions.continuous(x, y, solve.last_moment), reply.y - y][0]
         _, rows, thresholds = directions.obstacles(sparse.csr_array(w[None]))
         if (directions.rows.matrix[rows] @ point >= thresholds - 1e-9).any():
             return None
@@ -93,7 +94,7 @@ class Branching:
 
     def stays_optimal_without_end(self, part: Milp, x: Array, y: Array) -> bool:
         """If q is a non-negative sum of the tight rows, any y that keeps them tight is optimal."""
-        rows, q, deadline = self.directions.rows, self.problem.q, self.state.last_moment
+        rows, q, deadline = self.directions.rows, self.problem.q, self.solve.last_moment
         tight, duals = np.flatnonzero(self.directions.slack(x, y) == 0), Milp()
         prices = duals.add_columns(0.0, np.where(np.isin(np.arange(len(rows)), tight), np.inf, 0))
         duals.add_rows([(rows.on_y.T, prices)], q, q)

@@ -5,23 +5,27 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from ..bilevel.interdiction import Knapsack, zero_sum_packing
-from ..bilevel.leader import Domain, nearly_best
-from ..bilevel.prices import relaxation_prices
-from ..core.problem import Array, Bilevel, Rows, grain, largest, with_rounding
+from ..bilevel.interdiction import Interdiction
+from ..bilevel.leader import Domain
+from ..bilevel.relaxation import LpRelaxation
+from ..bilevel.structure import Structure
+from ..core.arrays import Array, decimal_gcd, largest, row_index
+from ..core.problem import Bilevel, Rows
+from ..core.tolerances import with_rounding
+from ..solvers.certify import good_point
 from ..solvers.knapsack import profit_ratio
 from ..solvers.lp import solve_lp
 from ..solvers.rational import as_typed
 
-MAX_USES = 1_000_000  # leader's rows × items
-MAX_ROUNDED = 20_000  # steps on a side of the grid that is not exact
+MAX_USES = 1_000_000  # leader's rows × items, as they are held dense
+MAX_ROUNDED = 20_000  # steps on a side of the grid that is not exact; more slow each node
 
 
 @dataclass(frozen=True)
 class Items:
     """Those that the follower could use, by falling profit/weight."""
 
-    problem: Bilevel  # in which x = 1 blocks
+    structure: Structure  # of the problem in which x = 1 blocks
     keeps: Array  # the leader variables that, as the user wrote them, block at 0
     columns: Array  # of y
     blocker: Array  # -1 where it cannot be blocked
@@ -30,16 +34,16 @@ class Items:
     capacity: float
     use: Array  # of the leader's rows that are budgets, (items, rows)
     room: Array
-    mixture: Array  # the weights that merge those rows into the table's one budget
+    multipliers: Array  # that merge those rows into one surrogate budget
 
     def decision(self, blocked: Array, deadline: float) -> Array | None:
         """One that blocks these items, and more if other rows ask for it; None if none can."""
-        problem, x = self.problem, np.zeros(len(self.keeps))
+        problem, x = self.structure.problem, np.zeros(len(self.keeps))
         x[self.blocker[blocked]] = 1.0
         if not problem.meets(problem.leader, x, 0 * problem.q):
-            model, columns, _ = Domain(problem, with_follower=False).model()
+            model, columns, _ = Domain(self.structure, with_follower=False).model()
             model.lower[columns] = x
-            if (more := nearly_best(model, columns, deadline)) is None:
+            if (more := good_point(model, columns, deadline)) is None:
                 return None
             x = more
         return np.asarray(np.abs(x - self.keeps))
@@ -56,37 +60,67 @@ class Grid:
     exact: bool
 
 
-def knapsack_items(given: Bilevel, deadline: float = np.inf) -> Items | None:
-    """None unless a leader with no costs of its own blocks single items of a knapsack."""
-    if given.f.any() or not (given.opposition and given.x.binary.all()) or given.x.lower.any():
+def knapsack_form(given: Structure) -> Structure | None:
+    """The problem with x = 1 blocking, if a leader with no costs blocks single knapsack items."""
+    problem = given.problem
+    if problem.f.any() or not (given.zero_sum and problem.x.binary.all()) or problem.x.lower.any():
         return None
-    if (np.diff(given.follower.on_x.indptr) > 1).any():
+    if (np.diff(problem.follower.on_x.indptr) > 1).any():
         return None
-    keeps = (given.follower.on_x.sum(axis=0) < 0) & given.x.free
-    problem = _complemented(given, keeps) if keeps.any() else given
-    follower, rows = zero_sum_packing(problem), problem.leader
-    if not isinstance(follower, Knapsack) or len(rows) * len(problem.x) > MAX_USES:
+    form = Structure(_complemented(problem, keeps)) if (keeps := _keeps(problem)).any() else given
+    knapsack = form.zero_sum_packing
+    if not (knapsack and knapsack.is_knapsack) or len(problem.leader) * len(problem.x) > MAX_USES:
         return None
-    items = np.flatnonzero((problem.q > 0) & (follower.reach > 0))
-    items = items[np.argsort(-profit_ratio(problem.q, follower.weight)[items], kind="stable")]
-    blocker = follower.blocker[items]
-    blocker[problem.x.upper[blocker] == 0] = -1
-    if np.bincount(blocker[blocker >= 0]).max(initial=0) > 1:
-        return None
-    use = rows.on_x.toarray()
-    budgets = (use >= 0).all(axis=1) & (rows.limit >= 0)
-    use, room = use[budgets], with_rounding(rows.limit, np.diff(rows.on_x.indptr))[budgets]
-    profit, mixture = problem.q[items], np.ones(len(room))
+    blocker = _blockers(form, knapsack)[_useful(form)]
+    return form if np.bincount(blocker[blocker >= 0]).max(initial=0) <= 1 else None
+
+
+def is_plain_knapsack(structure: Structure) -> bool:
+    """With one budget at most, the table and the local search need no other step's help."""
+    form = knapsack_form(structure)
+    return form is not None and bool(_budget_rows(form.problem.leader).sum() <= 1)
+
+
+def knapsack_items(given: Structure, deadline: float = np.inf) -> Items:
+    form = knapsack_form(given)
+    assert form and form.interdiction
+    problem, knapsack, rows = form.problem, form.interdiction, form.problem.leader
+    items = np.flatnonzero(_useful(form))
+    items = items[np.argsort(-profit_ratio(problem.q, knapsack.weight)[items], kind="stable")]
+    blocker, profit = _blockers(form, knapsack)[items], problem.q[items]
     if (profit == np.floor(profit)).all():  # narrow integers make the table several times faster
         profit = profit.astype(np.min_scalar_type(int(profit.sum())))
-    if len(room) > 1:  # any mixture is valid; the duals of the most harmful fractional x are good
-        harm = relaxation_prices(problem, deadline).harm + follower.per_blocker(abs(problem.q)) / 10
-        lp = solve_lp(-harm / largest(harm), use, room, (0, 1), deadline)
-        mixture = mixture if lp is None or lp.duals is None else lp.duals
+
+    budgets = _budget_rows(rows)
+    use = rows.on_x.toarray()[budgets]
+    room = with_rounding(rows.limit, np.diff(rows.on_x.indptr))[budgets]
+    multipliers = np.ones(len(room))
+    if len(room) > 1:  # any are valid, and the duals of the most damaging fractional x are good
+        damage = LpRelaxation(form).root(deadline).damage
+        damage = damage + knapsack.per_blocker(abs(problem.q)) / 10
+        lp = solve_lp(-damage / largest(damage), use, room, (0, 1), deadline)
+        multipliers = multipliers if lp is None or lp.duals is None else lp.duals
     use = np.where(blocker[:, None] >= 0, use.T[blocker], 0.0)
-    capacity = with_rounding(float(follower.capacity.sum()), follower.use.nnz)
-    packing = profit, follower.weight[items], capacity
-    return Items(problem, keeps, items, blocker, *packing, use, room, mixture)
+    capacity = with_rounding(float(knapsack.capacity.sum()), knapsack.use.nnz)
+    packing = profit, knapsack.weight[items], capacity
+    return Items(form, _keeps(given.problem), items, blocker, *packing, use, room, multipliers)
+
+
+def _keeps(problem: Bilevel) -> Array:
+    return np.asarray((problem.follower.on_x.sum(axis=0) < 0) & problem.x.free)
+
+
+def _useful(form: Structure) -> Array:
+    return np.asarray((form.problem.q > 0) & (form.largest_y > 0))
+
+
+def _blockers(form: Structure, knapsack: Interdiction) -> Array:
+    return np.where(form.problem.x.upper[knapsack.blocker] == 0, -1, knapsack.blocker)
+
+
+def _budget_rows(rows: Rows) -> Array:
+    has_negative = np.bincount(row_index(rows.on_x), rows.on_x.data < 0, len(rows)) > 0
+    return np.asarray(~has_negative & (rows.limit >= 0))
 
 
 def _complemented(problem: Bilevel, chosen: Array) -> Bilevel:
@@ -105,11 +139,11 @@ def _complemented(problem: Bilevel, chosen: Array) -> Bilevel:
 
 def grid_for(items: Items, table_bytes: float) -> Grid:
     """The finest one whose table fits. A side that needs few steps leaves the rest to the other."""
-    cost = items.use @ items.mixture
+    cost = items.use @ items.multipliers
     capacity = min(items.capacity, with_rounding(float(items.weight.sum()), len(cost)))
-    budget = min(float(items.room @ items.mixture), with_rounding(float(cost.sum()), len(cost)))
+    budget = min(float(items.room @ items.multipliers), with_rounding(float(cost.sum()), len(cost)))
     cells = table_bytes / items.profit.itemsize / (len(cost) + 1)
-    weight_grain, cost_grain = grain(items.weight) or 0.0, grain(cost) or 0.0
+    weight_unit, cost_step = decimal_gcd(items.weight) or 0.0, decimal_gcd(cost) or 0.0
 
     def side(
         values: Array, limit: float, unit: float, other: float, way: int
@@ -124,8 +158,8 @@ def grid_for(items: Items, table_bytes: float) -> Grid:
         count = int(limit / unit + 1e-9 * (not exact))
         return np.clip(steps, 0, count + 1).astype(int), count, unit, exact
 
-    costs_need = budget / cost_grain + 1 if cost_grain else np.inf
-    weights, width, _, exact = side(items.weight, capacity, weight_grain, costs_need, 1)
-    costs, height, unit, also = side(cost, budget, cost_grain, width + 1, -1)
+    costs_need = budget / cost_step + 1 if cost_step else np.inf
+    weights, width, _, exact = side(items.weight, capacity, weight_unit, costs_need, 1)
+    costs, height, unit, also = side(cost, budget, cost_step, width + 1, -1)
     costs[items.blocker < 0] = height + 1
     return Grid(weights.tolist(), costs.tolist(), width, height, unit, exact, exact and also)

@@ -7,16 +7,20 @@ from contextlib import suppress
 import numpy as np
 from scipy import sparse
 
-from ..bilevel.cuts import add_flags
-from ..bilevel.follower import high_point
-from ..bilevel.interdiction import Packing, Shrinkable, follower_of
-from ..bilevel.leader import Domain, linear_estimate
-from ..bilevel.state import State
+from ..bilevel.cuts import add_indicators, add_reply_cut
+from ..bilevel.estimates import linear_estimate
+from ..bilevel.interdiction import Interdiction
+from ..bilevel.interdiction_cuts import interdiction_cut
+from ..bilevel.leader import Domain, high_point
+from ..bilevel.pool import CutPool
+from ..bilevel.solve import Solve
+from ..bilevel.structure import Structure
+from ..core import tolerances
+from ..core.arrays import Array, Sparse, largest
 from ..core.errors import OutOfTime
-from ..core.problem import Array, Reply, Sparse, Variables, largest
+from ..core.problem import Reply, Variables
 from ..local.moves import ranked_moves
 from ..solvers.milp import Milp
-from ..solvers.opinions import DELICATE
 from .directions import Directions, is_optimal
 
 CUTS_A_ROUND = 40  # from known replies, where a cut is one row
@@ -25,19 +29,25 @@ DIRECTION_SECONDS = 0.5
 FEW_OBSTACLES = 20  # a step that has more waits until it is needed
 
 
-def master_for(state: State, box: Variables, margin: float = 0.0) -> Master:
+def few_decisions(structure: Structure) -> bool:
+    """Whether the linking variables have so few values that all could be tried."""
+    spans = (structure.problem.x.upper - structure.problem.x.lower)[structure.linking]
+    return structure.integer_linking and bool(np.log2(spans + 1).sum() <= 10)
+
+
+def master_for(solve: Solve, box: Variables, pool: CutPool, margin: float = 0.0) -> Master:
     """`box` bounds x, then y. With a `margin`, the master is for a heuristic."""
-    problem, follower = state.problem, follower_of(state.problem)
-    if isinstance(follower, Shrinkable) and problem.opposition and not problem.coupled:
-        return ValueMaster(state, box, follower)
-    return ReplyMaster(state, box, margin)
+    structure, interdiction = solve.structure, solve.structure.interdiction
+    if interdiction and interdiction.allows_zero and structure.zero_sum and not structure.coupled:
+        return ValueMaster(solve, box, interdiction, pool)
+    return ReplyMaster(solve, box, margin)
 
 
 class Master(ABC):
     """Every solution within the box has a point in `relaxation()` that costs no more."""
 
-    def __init__(self, state: State, box: Variables, model: Milp, x: Array) -> None:
-        self.state, self.problem, self.model, self.x = state, state.problem, model, x
+    def __init__(self, solve: Solve, box: Variables, model: Milp, x: Array) -> None:
+        self.solve, self.problem, self.model, self.x = solve, solve.problem, model, x
         given = len(model.cost)
         model.lower, model.upper = box.lower[:given].copy(), box.upper[:given].copy()
         model.cost = np.append(self.problem.f, self.problem.g)[:given]
@@ -53,16 +63,18 @@ class Master(ABC):
 class ValueMaster(Master):
     """In zero-sum interdiction the leader needs only the follower's value, not y."""
 
-    def __init__(self, state: State, box: Variables, follower: Shrinkable) -> None:
-        super().__init__(state, box, *Domain(state.problem, False).model()[:2])
-        self.follower, self.cap, self.used = follower, 1.0, list[int]()
+    def __init__(
+        self, solve: Solve, box: Variables, interdiction: Interdiction, pool: CutPool
+    ) -> None:
+        super().__init__(solve, box, *Domain(solve.structure, False).model()[:2])
+        self.interdiction, self.pool, self.cap, self.used = interdiction, pool, 1.0, list[int]()
         self.built = 0.0  # when the last relaxation was
-        if state.best is not None:
-            self.use_best(state.best.x, -np.inf)
+        if solve.best is not None:
+            self.use_best(solve.best.x, -np.inf)
 
     def use_best(self, x: Array, value: float, most: int = CUTS_A_ROUND) -> bool:
         """Bring in the cuts of the known replies that ask for the most beyond `value` at x."""
-        totals, lost = self.state.cuts.arrays()
+        totals, lost = self.pool.arrays()
         asked = totals - lost @ x
         asked[self.used] = -np.inf
         chosen = np.argsort(-asked, kind="stable")[:most]
@@ -74,13 +86,13 @@ class ValueMaster(Master):
 
         That cuts off the same decisions, and keeps a huge profit from drowning the small ones.
         """
-        problem, cuts, model = self.problem, self.state.cuts, self.model.copy()
+        problem, cuts, model = self.problem, self.pool, self.model.copy()
         totals, lost = (part[self.used] for part in cuts.arrays())
-        self.cap = cap = min(self.state.cost - problem.x.least(problem.f), largest(totals)) or 1.0
-        if isinstance(self.follower, Packing):
+        self.cap = cap = min(self.solve.cost - problem.x.least(problem.f), largest(totals)) or 1.0
+        if self.interdiction.is_packing:
             for i in np.flatnonzero(lost.max(axis=1) > cap):
                 gains = np.minimum(problem.g * cuts.replies[self.used[i]], cap)
-                totals[i], lost[i] = self.follower.cut(gains, np.ones(len(gains)))
+                totals[i], lost[i] = interdiction_cut(self.interdiction, gains, np.ones(len(gains)))
         value, self.built = model.add_columns(0.0, np.inf, cost=cap), time.perf_counter()
         model.add_rows([(np.ones((len(lost), 1)), value), (lost / cap, self.x)], low=totals / cap)
         return model
@@ -94,43 +106,43 @@ class ValueMaster(Master):
         for _ in range(CUTS_A_ROUND):
             if time.perf_counter() > until or (x := self.nearby(x)) is None:
                 break
-            self.state.repair(x)
-            self.use_best(x, self.state.cost - self.problem.f @ x, 1)
+            self.solve.repair(x)
+            self.use_best(x, self.solve.cost - self.problem.f @ x, 1)
         return True
 
     def nearby(self, x: Array) -> Array | None:
         """The move whose cost by the cuts is least, if that could beat the incumbent."""
-        problem, (totals, lost) = self.problem, self.state.cuts.arrays()
+        problem, (totals, lost) = self.problem, self.pool.arrays()
         at_x = totals - lost @ x
         binding = np.argsort(-at_x)[:BINDING]
         scores = problem.f - lost[binding[: BINDING // 10]].mean(axis=0)
-        moves = ranked_moves(problem, x, linear_estimate(scores), 1.0)
+        moves = ranked_moves(self.solve.structure, x, linear_estimate(scores), 1.0)
         floor = (at_x[binding, None] - moves.along(lost[binding])).max(axis=0)
         for found in moves.decisions(np.argsort(floor + moves.along(problem.f))[:1]):
-            hopeful = problem.f @ found + (totals - lost @ found).max() < self.state.cost
-            return found if hopeful and not self.state.has_tried(found) else None
+            hopeful = problem.f @ found + (totals - lost @ found).max() < self.solve.cost
+            return found if hopeful and not self.solve.has_tried(found) else None
         return None
 
 
 class ReplyMaster(Master):
     """The rows of both levels, and cuts that stand in for the follower's optimality."""
 
-    def __init__(self, state: State, box: Variables, margin: float) -> None:
-        problem, self.margin, self.box = state.problem, margin, box
+    def __init__(self, solve: Solve, box: Variables, margin: float) -> None:
+        problem, self.margin, self.box = solve.problem, margin, box
         model, x, self.y = high_point(problem)
-        super().__init__(state, box, model, x)
+        super().__init__(solve, box, model, x)
         self.directions, self.flags = Directions(problem), dict[tuple[int, float], int]()
         self.points = set[bytes]()
         self.met, self.cut = set[int](), set[int]()  # replies, by identity
         # Value cuts alone end a search over integers, and they are safe on any numbers.
         # Where a row holds one binary x at most, they also need no binaries of their own.
         simple = (
-            problem.x.binary[problem.linking].all()
+            problem.x.binary[solve.structure.linking].all()
             and (np.diff(problem.follower.on_x.indptr) <= 1).all()
         )
-        self.directed = not problem.integer_linking or (
-            model.spread <= DELICATE
-            and not (problem.opposition and (simple or problem.few_decisions))
+        self.directed = not solve.structure.integer_linking or (
+            model.spread <= tolerances.MAX_SPREAD
+            and not (solve.structure.zero_sum and (simple or few_decisions(solve.structure)))
         )
         self.eager = simple
         self.prepared = not self.directed
@@ -158,7 +170,7 @@ class ReplyMaster(Master):
         if new := sorted(set(keys) - self.flags.keys()):
             row, threshold = map(np.array, zip(*new, strict=True))
             sums, columns = self.directions.rows.matrix[row], np.append(self.x, self.y)
-            flags = add_flags(self.model, columns, sums, threshold)
+            flags = add_indicators(self.model, columns, sums, threshold)
             self.flags.update(zip(new, flags.tolist(), strict=True))
         return np.array([self.flags[key] for key in keys], int)
 
@@ -178,7 +190,7 @@ class ReplyMaster(Master):
         self.prepare()
         if self.directed and (point := np.append(x, y).round(7).tobytes()) not in self.points:
             self.points.add(point)
-            deadline = min(time.perf_counter() + DIRECTION_SECONDS, self.state.deadline)
+            deadline = min(time.perf_counter() + DIRECTION_SECONDS, self.solve.deadline)
             with suppress(OutOfTime):
                 found = self.directions.continuous(x, y, deadline)
                 found = found or self.directions.whole(x, y, reply, deadline)
@@ -189,6 +201,6 @@ class ReplyMaster(Master):
         if id(reply) in self.cut or (found and not again):
             return bool(found)
         self.cut.add(id(reply))
-        follower, deadline = follower_of(problem), self.state.last_moment
-        follower.add_cut(self.model, self.x, self.y, reply, deadline, self.margin)
+        follower, deadline = self.solve.follower, self.solve.last_moment
+        add_reply_cut(follower, self.model, self.x, self.y, reply, deadline, self.margin)
         return True

@@ -11,18 +11,48 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..bilevel.state import State
+from ..bilevel.solve import Solve
+from ..bilevel.step import Step
+from ..bilevel.structure import Structure
+from ..core.arrays import Array
 from ..core.errors import SolverError, seconds_left
-from ..core.problem import Array, Bilevel, sum_error
+from ..core.problem import Bilevel
+from ..core.tolerances import sum_error
 from ..solvers.knapsack import fractional_knapsack, profit_ratio
-from .items import Grid, Items, grid_for, knapsack_items
+from .items import Grid, Items, grid_for, knapsack_form, knapsack_items
 
-TABLE_BYTES = (3e7, 2e8, 1e9)
-PATIENCE = 6  # times its making, that the search on a rounded table gets before a finer one
-BATCH = 100_000  # entries of the nodes that are branched on together
-PRICE_SPLITS = 200
-FEW_ITEMS = 100  # in a reply
-TURN = 0.05  # seconds
+TABLE_BYTES = (3e7, 2e8, 1e9)  # tried in turn: most need only the first, and the last fits a laptop
+PATIENCE = 6  # the next table is about this much larger, so the search may take as much longer
+BATCH = 100_000  # entries of the nodes that are branched on together: they fit the cache
+DUAL_SPLITS = 200  # more change the bound by less than the one item that rounding costs
+FEW_ITEMS = 100  # in a reply; with so few, a rounded table is always worth a try
+PAUSE_EVERY = 0.05  # seconds; each pause scans the open nodes for their bound
+
+
+class KnapsackTable(Step):
+    name, proves = "bounding", True
+
+    def applies(self, structure: Structure) -> bool:
+        return knapsack_form(structure) is not None
+
+    def work(self, solve: Solve) -> Iterator[None]:
+        items = knapsack_items(solve.structure, solve.last_moment)
+        if not grid_for(items, TABLE_BYTES[0]).exact:
+            solve.prove(solve.structure.kappa * lagrangian_bound(items, solve.last_moment))
+        packed = (np.cumsum(items.weight) <= items.capacity).sum()
+        for table_bytes in TABLE_BYTES:
+            start, grid = time.perf_counter(), grid_for(items, table_bytes)
+            if not grid.exact and packed > max(min(grid.capacity, grid.budget) / 4, FEW_ITEMS):
+                continue  # each item loses up to a step to rounding, so it would prune nothing
+            table = bound_table(items, grid, len(grid.cost) + 1, solve.last_moment)
+            allowed = np.inf if grid.exact or table_bytes == TABLE_BYTES[-1] else PATIENCE
+            allowed *= time.perf_counter() - start
+            for seconds in _branch(solve, items, grid, table):
+                yield
+                if (allowed := allowed - seconds) < 0:
+                    break
+            else:
+                return
 
 
 class Nodes(NamedTuple):
@@ -57,29 +87,29 @@ def bound_table(items: Items, grid: Grid, layers: int, deadline: float = np.inf)
 
 def lower_bound(problem: Bilevel) -> float:
     """T[0, K, C] alone, on a grid too fine to keep the whole table."""
-    items = knapsack_items(problem)
-    assert items is not None
+    structure = Structure(problem)
+    items = knapsack_items(structure)
     table = bound_table(items, grid_for(items, 1e8 * len(items.profit)), 2)
-    return float(table[0, -1, -1]) * (problem.opposition or 1.0)
+    return float(table[0, -1, -1]) * structure.kappa
 
 
-def price_bound(items: Items, deadline: float) -> float:
+def lagrangian_bound(items: Items, deadline: float) -> float:
     """For many items, where any grid is coarse: both levels as LPs, less one item for rounding.
 
-    At a price π on capacity, the follower earns π·C and the surplus that the leader cannot block.
-    That surplus falls with π, so the two ends of a range of prices bound all of it.
+    With a dual π on capacity, the follower earns π·C + Σ max(p_j − π·w_j, 0) over the open items.
+    The first term rises with π and the second falls, so the ends of a range of π bound all of it.
     """
-    profit, cost = 1.0 * items.profit, items.use @ items.mixture
+    profit, cost = 1.0 * items.profit, items.use @ items.multipliers
 
-    def left(price: float) -> float:
-        surplus = np.maximum(profit - price * items.weight, 0)
-        blockable = surplus * (items.blocker >= 0)
-        blocked, _ = fractional_knapsack(blockable, cost, float(items.room @ items.mixture))
-        return float(surplus @ (1 - blocked))
+    def left(dual: float) -> float:
+        reduced = np.maximum(profit - dual * items.weight, 0)
+        blockable = reduced * (items.blocker >= 0)
+        blocked, _ = fractional_knapsack(blockable, cost, float(items.room @ items.multipliers))
+        return float(reduced @ (1 - blocked))
 
     top = float(profit_ratio(profit, items.weight)[items.weight > 0].max(initial=0.0))
     ranges = [(left(top), 0.0, top)]
-    for _ in range(PRICE_SPLITS):
+    for _ in range(DUAL_SPLITS):
         seconds_left(deadline)
         _, low, high = heapq.heappop(ranges)
         for a, b in ((low, (low + high) / 2), ((low + high) / 2, high)):
@@ -87,37 +117,18 @@ def price_bound(items: Items, deadline: float) -> float:
     return ranges[0][0] * (1 - 1e-9) - float(profit.max(initial=0.0))
 
 
-def solve_by_table(state: State, items: Items) -> Iterator[bool]:
-    if not grid_for(items, TABLE_BYTES[0]).exact:
-        state.prove((state.problem.opposition or 1.0) * price_bound(items, state.last_moment))
-    packed = (np.cumsum(items.weight) <= items.capacity).sum()
-    for table_bytes in TABLE_BYTES:
-        start, grid = time.perf_counter(), grid_for(items, table_bytes)
-        if not grid.exact and packed > max(min(grid.capacity, grid.budget) / 4, FEW_ITEMS):
-            continue  # each item loses up to a step to rounding, so this table would prune nothing
-        table = bound_table(items, grid, len(grid.cost) + 1, state.last_moment)
-        allowed = np.inf if grid.exact or table_bytes == TABLE_BYTES[-1] else PATIENCE
-        allowed *= time.perf_counter() - start
-        for seconds in _branch(state, items, grid, table):
-            yield True
-            if (allowed := allowed - seconds) < 0:
-                break
-        else:
-            return
-
-
-def _branch(state: State, items: Items, grid: Grid, table: Array) -> Iterator[float]:
-    """Branch on x in ratio order, a batch of nodes at a time. Yields the seconds of each turn."""
-    n, kappa = len(grid.cost), state.problem.opposition or 1.0
+def _branch(solve: Solve, items: Items, grid: Grid, table: Array) -> Iterator[float]:
+    """Branch on x in ratio order, a batch of nodes at a time. Yields the seconds it took."""
+    n, kappa = len(grid.cost), solve.structure.kappa
     batch, known = max(BATCH // (grid.capacity + 1 + n), 1), np.zeros((0, n))
     root = Nodes(table[0, -1, -1:], table[n, :1].copy(), items.room[None], np.zeros((1, n), bool))
     stack, start = [(0, root)], time.perf_counter()
     while stack:
-        if time.perf_counter() > start + TURN:
-            state.prove(kappa * min(float(nodes.bound.min()) for _, nodes in stack))
+        if time.perf_counter() > start + PAUSE_EVERY:
+            solve.prove(kappa * min(float(nodes.bound.min()) for _, nodes in stack))
             yield time.perf_counter() - start
             start = time.perf_counter()
-        (i, nodes), best = stack.pop(), state.cost / kappa * (1 - 10 * sum_error(n))
+        (i, nodes), best = stack.pop(), solve.cost / kappa * (1 - 10 * sum_error(n))
         # Where rounding hides that a node is no better, a known reply shows it.
         floor = np.maximum(nodes.bound, (nodes.open @ known.T).max(axis=1, initial=0.0))
         if not len(order := np.flatnonzero(floor < best)):
@@ -128,12 +139,12 @@ def _branch(state: State, items: Items, grid: Grid, table: Array) -> Iterator[fl
         nodes = nodes.chosen(order[:size])
         if i < n:
             stack.append((i + 1, _children(nodes, i, items, grid, table)))
-        elif (x := items.decision(~nodes.open[0], state.last_moment)) is not None:
-            if (reply := state.repair(x)) is None or reply.cost == np.inf:
+        elif (x := items.decision(~nodes.open[0], solve.last_moment)) is not None:
+            if (reply := solve.repair(x)) is None or reply.cost == np.inf:
                 raise SolverError("a decision from the table failed its check")
             if not grid.exact_weights:
-                known = np.vstack([known, (state.problem.q * reply.y)[items.columns]])
-    state.prove(state.cost)
+                known = np.vstack([known, (solve.problem.q * reply.y)[items.columns]])
+    solve.prove(solve.cost)
 
 
 def _children(nodes: Nodes, i: int, items: Items, grid: Grid, table: Array) -> Nodes:
@@ -144,5 +155,5 @@ def _children(nodes: Nodes, i: int, items: Items, grid: Grid, table: Array) -> N
     packed = f[:count, : f.shape[1] - w]
     np.maximum(packed, f[:count, w:] + items.profit[i], out=packed)
     opened[:count, i], room[count:] = True, room[count:] - items.use[i]
-    k = np.minimum(room @ items.mixture / grid.cost_unit + 1e-6, grid.budget).astype(int)
+    k = np.minimum(room @ items.multipliers / grid.cost_unit + 1e-6, grid.budget).astype(int)
     return Nodes(np.maximum(bound, (f + table[i + 1, k]).max(axis=1)), f, room, opened)

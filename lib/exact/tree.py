@@ -12,12 +12,17 @@ from itertools import count
 import numpy as np
 from scipy import sparse
 
-from ..bilevel.interdiction import follower_of
-from ..bilevel.state import State
+from ..bilevel.solve import Solve
+from ..bilevel.step import Step
+from ..bilevel.structure import Structure
+from ..bilevel.ties import break_ties
+from ..core.arrays import Array, largest, row_index, row_max
 from ..core.errors import seconds_left
-from ..core.problem import Array, Variables, largest, row_index, row_max
+from ..core.problem import Variables
 from ..solvers.lp import solve_lp
 from ..solvers.presolve import implied_bounds
+from .endless import useful_box
+from .masters import few_decisions
 
 # It gives up where more nodes stay open than so many and a share of those done, or LPs are slow.
 FEW_OPEN, OPEN_SHARE, LP_SECONDS = 25, 1 / 3, 1.0
@@ -33,13 +38,24 @@ class Node:
     least_sum: float  # of the linking variables
 
 
-def bound_by_tree(state: State, box: Variables) -> Iterator[bool]:
+class BranchAndBound(Step):
+    name, proves = "branching", True
+
+    def applies(self, structure: Structure) -> bool:
+        return structure.integer_linking and not structure.zero_sum
+
+    def work(self, solve: Solve) -> Iterator[None]:
+        if (box := useful_box(solve)).finite:
+            yield from (None for _ in bound_by_tree(solve, box))
+
+
+def bound_by_tree(solve: Solve, box: Variables) -> Iterator[bool]:
     """Best first. `box` is finite, and the linking variables are integers."""
-    tree, order = Tree(state, box), count()
-    allowed = np.inf if state.problem.few_decisions else FEW_OPEN
+    tree, order = Tree(solve, box), count()
+    allowed = np.inf if few_decisions(solve.structure) else FEW_OPEN
     nodes = [(-np.inf, next(order), Node(np.array([box.lower, box.upper]), -np.inf))]
-    while nodes and not state.closes(nodes[0][0]):
-        state.prove(nodes[0][0])
+    while nodes and not solve.closes(nodes[0][0]):
+        solve.prove(nodes[0][0])
         if len(nodes) > min(allowed := allowed + OPEN_SHARE, MAX_ENTRIES / len(box)):
             return
         yield True
@@ -48,15 +64,21 @@ def bound_by_tree(state: State, box: Variables) -> Iterator[bool]:
             bound, node, point = relaxed
             for child in tree.split(node, point):
                 heapq.heappush(nodes, (max(bound, inherited), next(order), child))
-    state.prove(np.inf)
+    solve.prove(np.inf)
 
 
 class Tree:
-    def __init__(self, state: State, box: Variables) -> None:
+    def __init__(self, solve: Solve, box: Variables) -> None:
         """The rows of both levels, then Σ linking x ≥ `least_sum`, then q·y ≥ a value."""
-        problem, self.state, self.integer = state.problem, state, box.integer
-        self.cost, self.linking = np.append(problem.f, problem.g), np.flatnonzero(problem.linking)
-        own = [np.append(problem.linking, 0 * problem.q), np.append(0 * problem.f, problem.q)]
+        problem, self.solve, self.integer = solve.problem, solve, box.integer
+        self.cost, self.linking = (
+            np.append(problem.f, problem.g),
+            np.flatnonzero(solve.structure.linking),
+        )
+        own = [
+            np.append(solve.structure.linking, 0 * problem.q),
+            np.append(0 * problem.f, problem.q),
+        ]
         levels = [problem.leader.matrix, problem.follower.matrix, -sparse.csr_array(own)]
         matrix, size = sparse.vstack(levels, "csr"), np.maximum(abs(box.lower), abs(box.upper))
         self.scale = row_max(row_index(matrix), matrix.data, matrix.shape[0])
@@ -71,7 +93,7 @@ class Tree:
 
         With any prices π ≥ 0, cost·v ≥ (cost + πᵀA)·v − π·b, so no bound rests on the solver.
         """
-        state, box = self.state, node.box.copy()
+        solve, box = self.solve, node.box.copy()
         free = np.flatnonzero(box[0] < box[1])
         limit = np.append(self.limit, [-node.least_sum, -value]) / self.scale
         rows, point = np.flatnonzero(limit < np.inf), np.where(box[0] < box[1], 0.0, box[0])
@@ -83,7 +105,7 @@ class Tree:
             return None
 
         unit = largest(self.cost)
-        deadline = min(time.perf_counter() + LP_SECONDS, state.last_moment)
+        deadline = min(time.perf_counter() + LP_SECONDS, solve.last_moment)
         lp = solve_lp(
             np.append(self.cost[free] / unit, PENALTY),  # so that there are always prices
             sparse.hstack([matrix, -np.ones((len(rows), 1))]),
@@ -98,7 +120,7 @@ class Tree:
             prices, point[free] = unit * lp.duals, lp.values[:-1]
         reduced[free] += prices @ matrix
         bound = float((reduced * box).min(axis=0).sum() - prices @ limit - self.error)
-        if state.closes(bound) or (room := min(state.cost, self.worst) - bound) < 0:
+        if solve.closes(bound) or (room := min(solve.cost, self.worst) - bound) < 0:
             return None
         # An integer cannot move so far from its cheaper bound that it costs more than the room.
         dear = self.integer & (abs(reduced) * (box[1] - box[0]) > room)
@@ -127,13 +149,13 @@ class Tree:
 
     def settle(self, node: Node) -> None:
         """The best solution at the node's lowest decision. Often φ alone shows that it is poor."""
-        state, box, follower = self.state, node.box.copy(), follower_of(self.state.problem)
-        box[1, self.linking], x = box[0, self.linking], box[0, : len(state.problem.x)] + 0.0
-        reply = state.replies.get(x.tobytes()) or follower.any_reply(x, state.last_moment)
+        solve, box, follower = self.solve, node.box.copy(), self.solve.follower
+        box[1, self.linking], x = box[0, self.linking], box[0, : len(solve.problem.x)] + 0.0
+        reply = solve.replies.get(x.tobytes()) or follower.any_reply(x, solve.last_moment)
         if reply is None:
             return
-        state.offer(reply)
-        doubt = REPLY_TOLERANCE * abs(state.problem.q) @ (abs(reply.y) + 1)
+        solve.offer(reply)
+        doubt = REPLY_TOLERANCE * abs(solve.problem.q) @ (abs(reply.y) + 1)
         if self.relax(Node(box, -np.inf), reply.value - doubt):
-            reply = follower.break_ties(reply, state.last_moment)
-        state.adopt(reply)
+            reply = break_ties(follower, reply, solve.last_moment)
+        solve.adopt(reply)

@@ -10,8 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from ..core import tolerances
+from ..core.arrays import Array, Sparse
 from ..core.errors import InputError
-from ..core.problem import Array, Bilevel, Rows, Sparse, Variables
+from ..core.problem import Bilevel, Rows, Variables
 
 MAX_VARIABLES = 100_000
 MAX_NONZEROS = 2_000_000
@@ -112,8 +114,8 @@ def from_arrays(
     lower, upper = _numbers("lower", lower, n, True), _numbers("upper", upper, n, True)
     lower, upper = (np.where(abs(b) < 1e20, b, np.copysign(np.inf, b)) for b in (lower, upper))
     integer = _numbers("integer", integer, n) != 0
-    lower = np.where(integer, np.ceil(lower - 1e-9), lower) + 0.0
-    upper = np.where(integer, np.floor(upper + 1e-9), upper)
+    lower = np.where(integer, np.ceil(lower - tolerances.GIVEN_BOUND), lower) + 0.0
+    upper = np.where(integer, np.floor(upper + tolerances.GIVEN_BOUND), upper)
     if names is not None and len(names) != n:
         raise InputError(f"{len(names)} names are given for {n} columns")
     if row_names is not None and len(row_names) != m:

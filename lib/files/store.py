@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.npyio import NpzFile
 
+from ..core.arrays import Array
 from ..core.console import say
 from ..core.errors import InputError
-from ..core.problem import Array
 
 FORMAT_VERSION = 2
 UNREADABLE = zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError

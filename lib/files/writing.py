@@ -9,9 +9,11 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
-from ..bilevel.interdiction import Interdicted, follower_of
+from ..bilevel.interdiction import Interdiction
+from ..bilevel.structure import Structure
+from ..core.arrays import Array, Sparse
 from ..core.errors import InputError, expect
-from ..core.problem import Array, Bilevel, Rows, Sparse, Variables
+from ..core.problem import Bilevel, Rows, Variables
 from .build import distinct
 from .mps_scan import ALIAS_NOTE, LEADER_NOTE, MAXIMUM_NOTE, ROW_NOTE
 from .store import replacing
@@ -32,17 +34,13 @@ class _Constraints:
     limit: Array
 
 
-def shorthand(problem: Bilevel) -> Interdicted | None:
-    """The follower, if the shorthand dialect says exactly the same, column for column."""
-    follower = follower_of(problem)
-    if (
-        not isinstance(follower, Interdicted)
-        or problem.f.any()
-        or not problem.budget.alone
-        or len(problem.leader) != 1
-    ):
+def shorthand(problem: Bilevel) -> Interdiction | None:
+    """The interdiction, if the shorthand dialect says exactly the same, column for column."""
+    structure = Structure(problem)
+    found = structure.interdiction
+    if not found or problem.f.any() or not structure.budget.alone or len(problem.leader) != 1:
         return None
-    return follower if np.array_equal(follower.blocker, np.arange(len(problem.x))) else None
+    return found if np.array_equal(found.blocker, np.arange(len(problem.x))) else None
 
 
 def write(problem: Bilevel, path: str | Path) -> None:
@@ -52,7 +50,7 @@ def write(problem: Bilevel, path: str | Path) -> None:
     says so. Comments also keep the names for which MibS's form of the file has no place.
     """
     expect("the problem", problem, Bilevel)
-    problem, path = problem.copy(), Path(path)
+    problem, path = problem.frozen(), Path(path)
     if path.suffix.lower() != ".mps":
         raise InputError(f"{path}: the name must end in .mps")
     follower = shorthand(problem)  # MibS uses its interdiction cuts only in this dialect
@@ -81,7 +79,7 @@ def _in_full(problem: Bilevel) -> tuple[list[str], range, list[str]]:
     return notes + _mps(names, problem.variables, cost, offset, rows), positions, []
 
 
-def _in_shorthand(problem: Bilevel, follower: Interdicted) -> tuple[list[str], range, list[str]]:
+def _in_shorthand(problem: Bilevel, follower: Interdiction) -> tuple[list[str], range, list[str]]:
     """As `_in_full`. An equality stays two rows: here MibS miscounts the halves of an E row."""
     n, own = len(problem.x), problem.follower
     names, row_names, notes = _names(problem, np.ones(1 + len(own), bool))
@@ -92,8 +90,9 @@ def _in_shorthand(problem: Bilevel, follower: Interdicted) -> tuple[list[str], r
     rows = _Constraints(row_names[1:][~own.has_x], kinds, follower.use, follower.capacity)
     y = Variables(problem.y.lower, follower.upper, problem.y.integer)
     mps = _mps(names[n:], y, -problem.g, -problem.sense * problem.offset, rows)
-    tail = [f"IC {_number(cost)}" for cost in problem.budget.cost]
-    tail.append(f"IB {_number(problem.budget.limit)}")
+    budget = Structure(problem).budget
+    tail = [f"IC {_number(cost)}" for cost in budget.cost]
+    tail.append(f"IB {_number(budget.limit)}")
     return notes + mps, range(1, len(own) + 1), tail
 
 

@@ -1,31 +1,46 @@
 """The graph at an anchor: a decision x̂ and the reply to it, added to the nodes as constants."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from ..bilevel.prices import relaxation_prices
-from ..bilevel.sensitivity import Strain, duals_from, duals_near
-from ..core.problem import Array, Bilevel, Reply
-from .features import Measures, ratio, value_units
-from .graph import Graph, build_graph, learns_leader_value
+from ..bilevel.follower import Follower
+from ..bilevel.sensitivity import ZERO, Violation, duals_from, duals_near
+from ..core.arrays import Array, ratio
+from ..core.problem import Reply
+from .features import Measures
+from .graph import Graph, learns_leader_value
 from .settings import Settings
+from .size_free import size_free_graph, value_units
 
-PROBE = 0.1  # of its range: the step by which a leader variable's strain is measured
+PROBE = 0.1  # of its range: the step by which a leader variable's violation is measured
+NEAREST = 16  # decisions that an anchor learns from: the nearer half of its group
 
 
 class Anchors:
     """One problem's graphs, which share their edges and their first features."""
 
-    def __init__(self, problem: Bilevel, settings: Settings, deadline: float = np.inf) -> None:
-        self.problem, self.graph = problem, build_graph(problem, settings, deadline)
-        self.measures, self.prices = Measures(problem), relaxation_prices(problem, deadline)
-        self.q_unit, self.g_unit = value_units(self.measures, self.prices.y)
-        self.learned = problem.g if learns_leader_value(problem, settings) else problem.q
+    def __init__(self, follower: Follower, settings: Settings, deadline: float = np.inf) -> None:
+        self.follower, self.structure, self.problem = follower, follower.structure, follower.problem
+        self.graph = size_free_graph(follower, settings, deadline)
+        self.measures, self.root = Measures(self.structure), follower.relaxation.root(deadline)
+        self.q_unit, self.g_unit = value_units(self.measures, self.root.y)
+        leader_value = learns_leader_value(self.structure, settings)
+        self.learned = self.problem.g if leader_value else self.problem.q
+
+    def with_nearest(
+        self, decisions: Array, anchors: Array, replies: Array, values: Array
+    ) -> Iterator[tuple[Graph, Array]]:
+        """For training: the graph at each of the `anchors`, and the decisions near it."""
+        for i, y in zip(anchors, replies.reshape(-1, len(self.problem.y)), strict=True):
+            distance = np.abs((decisions - decisions[i]) / self.graph.span).sum(axis=1)
+            near = distance <= np.sort(distance)[:NEAREST][-1]
+            yield self.at(Reply(decisions[i], y, values[i], np.nan)), near
 
     def at(self, reply: Reply | None, deadline: float = np.inf) -> Graph:
-        """Before there is a reply, the anchor is the fractional point of the LP prices."""
-        graph, point = self.graph, reply or self.prices
+        """Before there is a reply, the anchor is the fractional point of the root LP."""
+        graph, point = self.graph, reply or self.root
         features = {}
         for t, columns in self.columns(reply, deadline).items():
             squashed = np.arcsinh(np.array(columns, float).T)
@@ -34,14 +49,14 @@ class Anchors:
         return replace(graph, features=features, extras=extras, size=1.0, origin=point.x)
 
     def columns(self, reply: Reply | None, deadline: float) -> dict[str, list[Array]]:
-        problem, measures, prices = self.problem, self.measures, self.prices
+        problem, measures, root = self.problem, self.measures, self.root
         rows, box, n = problem.follower, problem.variables, len(problem.x)
-        x, y = (reply or prices).x, (reply or prices).y
+        x, y = (reply or root).x, (reply or root).y
         if reply is None:
-            duals = duals_from(problem, prices.rows, prices.y)
+            duals = duals_from(self.structure, root.duals, root.y)
         else:
-            duals = duals_near(problem, x, deadline)
-        strain, point = Strain(problem, x, y), np.append(x, y)
+            duals = duals_near(self.follower, x, deadline)
+        violation, point = Violation(self.structure, x, y), np.append(x, y)
         size = np.append(measures.span, measures.scale)
         step = np.append(PROBE * measures.span, measures.scale)
         step = np.where(box.integer, np.append(np.ceil(step[:n]), np.ones(len(y))), step)
@@ -51,20 +66,20 @@ class Anchors:
         columns += [np.bincount(rows.matrix.indices, minlength=len(box)) / 4]
         columns += [(point - np.append(measures.origin, 0 * y)) / size]
         for room, sign in ((box.upper - point, 1), (point - box.lower, -1)):
-            broken, q, g = strain.of(sign * np.minimum(step, room))
+            broken, q, g = violation.of(sign * np.minimum(step, room))
             columns += [room > 0, broken, q / self.q_unit, g / self.g_unit]
-        on_rows = [strain.slack <= 1e-7 * measures.row_max, np.diff(rows.matrix.indptr) / 4]
-        on_rows += [np.minimum(ratio(strain.slack, measures.row_max), 10)]
+        on_rows = [violation.slack <= ZERO * measures.row_max, np.diff(rows.matrix.indptr) / 4]
+        on_rows += [np.minimum(ratio(violation.slack, measures.row_max), 10)]
         on_y = [duals.y / measures.scale]
-        for value, price, held, unit in (
-            (problem.q, duals.follower, strain.q_held, self.q_unit),
-            (problem.g, duals.leader, strain.g_held, self.g_unit),
+        for value, dual, held, unit in (
+            (problem.q, duals.follower, violation.q_held, self.q_unit),
+            (problem.g, duals.leader, violation.g_held, self.g_unit),
         ):
-            columns += [(np.append(0 * x, value) - price @ rows.matrix) * size / unit]
-            on_rows += [price * measures.row_max / unit, held / unit]
+            columns += [(np.append(0 * x, value) - dual @ rows.matrix) * size / unit]
+            on_rows += [dual * measures.row_max / unit, held / unit]
             on_y += [value * y / unit]
-        room = problem.budget.limit - problem.budget.cost @ x
-        spare = np.minimum(ratio(room, problem.budget.cost * measures.span), 4)
+        room = self.structure.budget.limit - self.structure.budget.cost @ x
+        spare = np.minimum(ratio(room, self.structure.budget.cost * measures.span), 4)
         return {
             "y": [column[n:] for column in columns] + on_y,
             "x": [column[:n] for column in columns] + [spare],

@@ -15,7 +15,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..core.problem import Array, Sparse, Variables
+from ..core.arrays import Array, Sparse
+from ..core.problem import Variables
 from .batch import Batch
 from .circuit import Circuit, Head, Layer
 from .graph import Graph

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
-from ..core.problem import Array, Sparse
+from ..core.arrays import Array, Sparse
 from .graph import SOURCES, Graph
 
 

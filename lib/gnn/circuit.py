@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..core.problem import Array, Sparse, Variables
+from ..core.arrays import Array, Sparse
+from ..core.problem import Variables
 
 
 @dataclass(frozen=True)

@@ -5,15 +5,19 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy import sparse
 
+from ..bilevel.follower import Follower
+from ..bilevel.leader import Domain
+from ..bilevel.structure import Structure
+from ..core.arrays import Array, Sparse, largest, row_index
 from ..core.errors import InputError
-from ..core.problem import Array, Bilevel, Sparse, row_index
-from .features import Measures, published_features, size_free_features
+from ..core.problem import Bilevel
+from .features import Measures, published_features
 from .settings import Settings
 
 TYPES = ("y", "x", "c")
 SOURCES = frozendict(y=("x", "c"), x=("y", "c"), c=("y", "x"))
 RELATIONS = [(source, target) for target in TYPES for source in SOURCES[target]]
-MAX_SHORTCUTS = 2_000_000
+MAX_SHORTCUTS = 2_000_000  # with more, one forward pass takes seconds
 
 Edges = tuple[Array, Array, Array]  # target node, source node, weight
 
@@ -36,26 +40,23 @@ class Graph:
     adjacency: dict[tuple[str, str], Sparse] = field(default_factory=dict)  # kept by `Batch`
 
 
-def learns_leader_value(problem: Bilevel, settings: Settings) -> bool:
-    return settings.target == "leader" or (settings.target == "auto" and not problem.opposition)
+def learns_leader_value(structure: Structure, settings: Settings) -> bool:
+    return settings.target == "leader" or (settings.target == "auto" and not structure.zero_sum)
 
 
-def build_graph(problem: Bilevel, settings: Settings, deadline: float = np.inf) -> Graph:
+def published_graph(follower: Follower, settings: Settings, deadline: float) -> Graph:
+    """Each row is divided by its right-hand side. The readout gets r1 = φ(0) and r2 = 1.25·K."""
+    structure, problem = follower.structure, follower.problem
     check_coupling(problem)
-    measures, leader_value = Measures(problem), learns_leader_value(problem, settings)
-    if settings.features == "published":
-        nodes, size = published_features(measures, leader_value, deadline), 1.0
-        divisor = np.where(measures.limit != 0, np.abs(measures.limit), measures.row_max)
-        edges = _edges(measures, divisor, divisor)
-    else:
-        priced = settings.features != "unpriced"
-        nodes = size_free_features(measures, leader_value, priced, deadline)
-        edges, size = _edges(measures, measures.row_sum, measures.row_max), float(len(problem.x))
-        for relation, (target, source, value) in edges.items():
-            if relation[1] != "c":  # a mean over neighbours; a row's weights already sum to 1
-                edges[relation] = target, source, value / np.bincount(target)[target]
-    features = {t: np.column_stack(nodes.columns[t]).astype(float) for t in TYPES}
-    return Graph(features, edges, nodes.extras, nodes.unit, size, measures.origin, measures.span)
+    measures = Measures(structure)
+    divisor = np.where(measures.limit != 0, np.abs(measures.limit), measures.row_max)
+    features, edges = published_features(measures), edges_of(measures, divisor, divisor)
+    learned = problem.g if learns_leader_value(structure, settings) else problem.q
+    unit = largest(learned * measures.scale)
+    x = Domain(structure, structure.coupled).nearest_zero(deadline)  # 0, wherever that is feasible
+    reply = None if x is None else follower.reply(x, deadline)
+    extras = np.array([0.0 if reply is None else reply.value / unit, 1.25 * structure.budget.limit])
+    return Graph(features, edges, extras, unit, 1.0, measures.origin, measures.span)
 
 
 def check_coupling(problem: Bilevel) -> None:
@@ -67,8 +68,11 @@ def check_coupling(problem: Bilevel) -> None:
         )
 
 
-def _edges(measures: Measures, into_row: Array, from_row: Array) -> dict[tuple[str, str], Edges]:
-    """All six relations, with a row's entries divided by `into_row` or `from_row`."""
+def edges_of(measures: Measures, into_row: Array, from_row: Array) -> dict[tuple[str, str], Edges]:
+    """All six relations: y_i–c_j of weight F_ji, x_k–c_j of weight L_jk, and y_i–x_k of weight 1.
+
+    A row's entries are divided by `into_row` on the way in, and by `from_row` on the way out.
+    """
     rows = measures.problem.follower
     shortcuts = sparse.csr_array(abs(rows.on_y).T @ abs(rows.on_x))  # pairs that share a row
     y, x = row_index(shortcuts), shortcuts.indices
@@ -79,17 +83,9 @@ def _edges(measures: Measures, into_row: Array, from_row: Array) -> dict[tuple[s
     return edges
 
 
-def whole_adjacency(graph: Graph) -> Sparse:
-    """Which nodes are joined, numbered type by type."""
-    counts = [len(graph.features[t]) for t in TYPES]
-    first = dict(zip(TYPES, np.cumsum([0, *counts[:-1]]), strict=True))
-    ends = [(first[s] + edges[0], first[t] + edges[1]) for (t, s), edges in graph.edges.items()]
-    targets, sources = map(np.concatenate, zip(*ends, strict=True))
-    return sparse.csr_array((np.ones(len(targets)), (targets, sources)), (sum(counts),) * 2)
-
-
-def reported_unit(problem: Bilevel, settings: Settings, graph: Graph) -> float:
+def reported_unit(structure: Structure, settings: Settings, graph: Graph) -> float:
     """One unit of prediction in the user's objective; for φ that does not oppose it, in q·y."""
-    if learns_leader_value(problem, settings):
-        return problem.sense * graph.unit
-    return problem.sense * problem.opposition * graph.unit if problem.opposition else graph.unit
+    sense = structure.problem.sense
+    if learns_leader_value(structure, settings):
+        return sense * graph.unit
+    return sense * structure.kappa * graph.unit if structure.zero_sum else graph.unit

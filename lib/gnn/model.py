@@ -7,31 +7,35 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..bilevel.interdiction import follower_of
+from ..bilevel.follower import Follower
+from ..bilevel.structure import Structure
+from ..core import tolerances
+from ..core.arrays import Array
 from ..core.errors import InputError
-from ..core.problem import Array, Bilevel, Variables
+from ..core.problem import Bilevel, Variables
 from ..files import store
-from .anchor import Anchors
-from .anchored import AnchoredNetwork
 from .batch import Batch
 from .circuit import Circuit
-from .graph import Graph, build_graph
+from .graph import Graph, published_graph
 from .network import GraphNetwork, Network
-from .setnet import SetNetwork, build_item_set, trace_set_network
 from .settings import Settings, settings_from
 from .trace import Tracer, trace_graph_network
+lazy from .anchor import Anchors
+lazy from .anchored import AnchoredNetwork
+lazy from .setnet import SetNetwork, build_item_set, trace_set_network
+lazy from .size_free import size_free_graph
 
 SHIPPED = Path(__file__).with_name("shipped_model.npz")
-TINY_WEIGHT = 1e-6  # CBC mis-solves models that hold smaller coefficients
 
 
 class UnfitModel(InputError):
     """The model was trained on problems of another structure."""
 
 
-def traits(problem: Bilevel) -> set[str]:
+def traits(structure: Structure) -> set[str]:
     """What a model must have met in training to be trusted; blind to size, scale and format."""
-    found = {"opposed objectives" if problem.opposition else "different objectives"}
+    problem, interdiction = structure.problem, structure.interdiction
+    found = {"opposed objectives" if structure.zero_sum else "different objectives"}
     for level, variables in (("leader", problem.x), ("follower", problem.y)):
         kinds = {
             "binary": variables.binary,
@@ -39,25 +43,31 @@ def traits(problem: Bilevel) -> set[str]:
             "continuous": ~variables.integer,
         }
         found |= {f"{kind} {level} variables" for kind, mask in kinds.items() if mask.any()}
-    found.add(follower_of(problem).structure)
-    if problem.coupled:
+    if interdiction is None:
+        found.add("general linking rows")
+    elif not interdiction.is_packing:
+        found.add("interdiction of rows with mixed signs")
+    else:
+        found.add(
+            f"interdiction of {'several rows' if len(interdiction.capacity) > 1 else 'one row'}"
+        )
+    if structure.coupled:
         found.add("follower variables in leader rows")
     return found
 
 
-def graph_of(problem: Bilevel, settings: Settings) -> Graph:
-    return graphs_of(problem, settings)[0]
-
-
-def graphs_of(
-    problem: Bilevel, settings: Settings, deadline: float = np.inf
-) -> tuple[Graph, Anchors | None]:
-    """The first graph and, for an anchored network, the maker of those at each reply."""
-    if settings.anchored:
-        return (anchors := Anchors(problem, settings, deadline)).at(None), anchors
+def graph_for(follower: Follower, settings: Settings, deadline: float = np.inf) -> Graph:
     if settings.network == "set":
-        return build_item_set(problem), None
-    return build_graph(problem, settings, deadline), None
+        return build_item_set(follower.structure)
+    if settings.features == "published":
+        return published_graph(follower, settings, deadline)
+    if settings.anchored:
+        return Anchors(follower, settings, deadline).at(None)
+    return size_free_graph(follower, settings, deadline)
+
+
+def graph_of(problem: Bilevel, settings: Settings) -> Graph:
+    return graph_for(Follower(Structure(problem)), settings)
 
 
 def new_network(
@@ -79,7 +89,7 @@ class Model:
     source: str = "unsaved"  # its path, or "shipped"
 
     def __post_init__(self) -> None:
-        self.weights = np.where(np.abs(self.weights) < TINY_WEIGHT, 0, self.weights)
+        self.weights = np.where(np.abs(self.weights) < tolerances.TINY_WEIGHT, 0, self.weights)
 
     @cached_property
     def network(self) -> Network:
@@ -88,12 +98,12 @@ class Model:
         network.weights[:] = self.weights
         return network
 
-    def unmet(self, problem: Bilevel) -> list[str]:
+    def unmet(self, structure: Structure) -> list[str]:
         """A model of the whole mix of families takes anything."""
-        return [] if self.settings.family == "mix" else sorted(traits(problem) - set(self.traits))
+        return [] if self.settings.family == "mix" else sorted(traits(structure) - set(self.traits))
 
-    def check_fit(self, problem: Bilevel) -> None:
-        if unmet := self.unmet(problem):
+    def check_fit(self, structure: Structure) -> None:
+        if unmet := self.unmet(structure):
             raise UnfitModel(f"the model was not trained on problems with {', '.join(unmet)}")
 
     def predict(self, graph: Graph, decisions: Array) -> Array:
@@ -116,9 +126,11 @@ class Model:
     ) -> Circuit:
         """The network as a function of the variables that the box leaves free."""
         network, tracer = self.network, Tracer(box, reduce, deadline, max_units)
-        if isinstance(network, AnchoredNetwork):
+        if self.settings.anchored:
+            assert isinstance(network, AnchoredNetwork)
             return network.response(graph).circuit(box, max_units)
-        if isinstance(network, SetNetwork):
+        if self.settings.network == "set":
+            assert isinstance(network, SetNetwork)
             return trace_set_network(network, graph, tracer)
         assert isinstance(network, GraphNetwork)
         return trace_graph_network(network, graph, tracer)

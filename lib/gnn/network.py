@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..core.problem import Array
+from ..core.arrays import Array
 from .batch import Batch
 from .graph import RELATIONS, SOURCES, TYPES
 from .settings import Settings
 
 States = dict[str, Array]  # per type, (N·S, d)
-Step = Callable[[States], States]  # ∂loss/∂output → ∂loss/∂input; stores the weights' gradient
+Backward = Callable[[States], States]  # ∂loss/∂output → ∂loss/∂input; stores the weights' gradient
 
 
 class Network(ABC):
@@ -83,7 +83,7 @@ class GraphNetwork(Network):
         prediction, backward = self.readout(batch, H)
         return prediction, lambda d: first_backward(rest_backward(backward(d)))
 
-    def from_layer(self, first: int, batch: Batch, H: States) -> tuple[States, Step]:
+    def from_layer(self, first: int, batch: Batch, H: States) -> tuple[States, Backward]:
         """The remaining layers and the broadcast."""
         steps = []
         for layer in range(first, self.settings.depth + 1):
@@ -136,7 +136,7 @@ class GraphNetwork(Network):
             self.dW[f"layer{layer}.{t}{s}.neighbour"][...] = matrices[t]
             self.dW[f"layer{layer}.{t}{s}.bias"][...] = bias
 
-    def first_layer(self, batch: Batch) -> tuple[States, Step]:
+    def first_layer(self, batch: Batch) -> tuple[States, Backward]:
         """`input_states` folded into layer 1 as (A·X)·(W·W'), because A·X never changes."""
         E = {t: self.W[f"input.{t}"] for t in TYPES}  # (features + 1, d)
         H, blocks, matrices = {}, {}, {}
@@ -171,7 +171,7 @@ class GraphNetwork(Network):
 
         return H, backward
 
-    def layer(self, layer: int, batch: Batch, H: States) -> tuple[States, Step]:
+    def layer(self, layer: int, batch: Batch, H: States) -> tuple[States, Backward]:
         """H'_s = ReLU(Σ over t→s of H_s·W_self + A_{t→s}·H_t·W_nbr + b)."""
         out, inputs, matrices = {}, {}, {}
         for s in TYPES:
@@ -208,7 +208,7 @@ class GraphNetwork(Network):
 
         return g, backward
 
-    def broadcast(self, batch: Batch, H: States) -> tuple[States, Step]:
+    def broadcast(self, batch: Batch, H: States) -> tuple[States, Backward]:
         """H̃_t = ReLU([H_t ‖ g]·W_t + b_t); the g part is computed once a graph."""
         d, out = self.settings.width, {}
         g, pool_backward = self.pool(batch, H)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.problem import Array
+from ..core.arrays import Array
 from .settings import Settings
 
 BETAS, EPSILON = (0.9, 0.999), 1e-8

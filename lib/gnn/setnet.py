@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..bilevel.interdiction import Knapsack, zero_sum_packing
+from ..bilevel.structure import Structure
+from ..core.arrays import Array, largest, ratio
 from ..core.errors import InputError
-from ..core.problem import Array, Bilevel, largest, with_rounding
+from ..core.tolerances import with_rounding
 from .batch import Batch
 from .circuit import Circuit, Head
-from .features import ratio
 from .graph import Graph
 from .network import Network, column_sums, relu
 from .trace import Affine, Tracer
@@ -18,14 +18,15 @@ HIDDEN, POOLED, CODE = 128, 64, 32
 PROFIT = 2  # the column of P among the features
 
 
-def build_item_set(problem: Bilevel) -> Graph:
+def build_item_set(structure: Structure) -> Graph:
     """Per item (r, A, P, x0, y0, G0/n, K/Σv): x0 blocks the best ratios, y0 replies greedily."""
-    follower, n = zero_sum_packing(problem), len(problem.x)
-    if not isinstance(follower, Knapsack) or sorted(follower.blocker) != list(range(n)):
+    problem, knapsack = structure.problem, structure.zero_sum_packing
+    n = len(problem.x)
+    if not (knapsack and knapsack.is_knapsack) or sorted(knapsack.blocker) != list(range(n)):
         raise InputError("the set network handles only knapsack interdiction")
-    item, budget = np.argsort(follower.blocker), problem.budget
+    item, budget = np.argsort(knapsack.blocker), structure.budget
     P = problem.q[item] / largest(problem.q)
-    A = np.minimum(follower.weight[item] / largest(follower.capacity), 2.0)
+    A = np.minimum(knapsack.weight[item] / largest(knapsack.capacity), 2.0)
     r = ratio(P, A) / largest(ratio(P, A))
     order = np.argsort(-r, kind="stable")
     x0, y0, room = np.zeros(n), np.zeros(n), 1.0

@@ -65,6 +65,7 @@ PAPER = Settings(
 # What suits a network with no anchor, such as Neur2BiLO's: in fitting, and in its labels.
 UNANCHORED_FIT = frozendict(epochs=24, batch=8, learning_rate=8e-3, weight_decay=0.1, huber=0.1)
 UNANCHORED_LABELS = frozendict(groups=5000, decisions=8, rounds=3, narrow=True)
+TARGETS = ("auto", "follower", "leader")
 PRESETS = frozendict(default=Settings(), paper=PAPER)
 
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
+from ..core.arrays import Array, Sparse
 from ..core.errors import InputError, seconds_left
-from ..core.problem import Array, Sparse, Variables
+from ..core.problem import Variables
 from .circuit import Circuit, Head, Layer
 from .graph import SOURCES, TYPES, Edges, Graph
 from .network import GraphNetwork

@@ -7,17 +7,20 @@ from functools import partial
 
 import numpy as np
 
+from ..bilevel.follower import Follower
+from ..bilevel.structure import Structure
+from ..core.arrays import Array
 from ..core.errors import InputError
 from ..core.parallel import ordered_map, progress_bar
-from ..core.problem import Array, Bilevel, Reply
+from ..core.problem import Bilevel
 from ..gnn.batch import Batch
 from ..gnn.graph import Graph, learns_leader_value
-from ..gnn.model import Model, graphs_of, traits
+from ..gnn.model import Model, graph_for, traits
 from ..gnn.optimiser import huber
 from ..gnn.settings import Settings
 from .dataset import TEST, TRAIN, Dataset, Group, Job
+lazy from ..gnn.anchor import Anchors
 
-NEAREST = 16  # decisions of its group that an anchor learns from
 Batches = list[tuple[Batch, Array]]
 
 
@@ -26,23 +29,24 @@ class Example:
     group: Group
     graph: Graph
     labels: Array
+    traits: set[str]
 
 
 def examples_of(settings: Settings, task: tuple[Bilevel, list[Group]]) -> list[Example]:
     """Each group on its problem's graph and, for an anchored network, at each of its anchors."""
     (problem, groups), examples = task, []
-    graph, anchors = graphs_of(problem, settings)
-    leader = learns_leader_value(problem, settings)
+    follower = Follower(structure := Structure(problem))
+    anchors = Anchors(follower, settings) if settings.anchored else None
+    graph = anchors.at(None) if anchors else graph_for(follower, settings)
+    leader, seen = learns_leader_value(structure, settings), traits(structure)
     for group in groups:
         labels = (group.leader_value if leader else group.follower_value) / graph.unit
-        examples.append(Example(group, graph, labels))
-        if anchors is None:
-            continue
-        for i, y in zip(group.anchors, group.y.reshape(-1, len(problem.y)), strict=True):
-            distance = np.abs((group.x - group.x[i]) / graph.span).sum(axis=1)
-            near = distance <= np.sort(distance)[:NEAREST][-1]
-            anchored = anchors.at(Reply(group.x[i], y, group.follower_value[i], np.nan))
-            examples.append(Example(group, anchored, np.where(near, labels, np.nan)))
+        examples.append(Example(group, graph, labels, seen))
+        if anchors is not None:
+            near = anchors.with_nearest(group.x, group.anchors, group.y, group.follower_value)
+            examples += [
+                Example(group, at, np.where(mask, labels, np.nan), seen) for at, mask in near
+            ]
     return examples
 
 
@@ -54,7 +58,7 @@ class Examples:
         self.executor, self.examples = executor, list[Example]()
         self.add(data.groups)
         self.inputs = {t: X.shape[1] for t, X in self.examples[0].graph.features.items()}
-        self.traits = sorted(set().union(*map(traits, data.problems.values())))
+        self.traits = sorted(set().union(*(example.traits for example in self.examples)))
         if not any(e.group.split == TRAIN and np.isfinite(e.labels).any() for e in self.examples):
             raise InputError(
                 "no training decision has a label: none is feasible, or none was solved in time"

@@ -1,12 +1,12 @@
 """The families of instances that gen_data.py can generate, each with its sizes and settings."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from ..core.problem import Bilevel
-from ..gnn.settings import PAPER, Settings
+from ..gnn.settings import Settings
 from .generators import (
     assignment,
     cover,
@@ -19,7 +19,6 @@ from .generators import (
     shared_rows,
     shortest_path,
     steer,
-    tang_knapsack,
 )
 
 
@@ -58,22 +57,3 @@ FAMILIES = {
     "shared_rows": Family(shared_rows, (6, 10, 14)),
     "mix": Family(mix, (100,), groups=5000, epochs=24, share=0),
 }
-FILE_GROUPS = 150
-
-
-def generate(settings: Settings, n: int, rng: np.random.Generator) -> Bilevel:
-    if settings.family == "tang":  # the studies' own distribution, for baselines that need it
-        return tang_knapsack(n, rng, rng.choice([0.25, 0.5, 0.75]))
-    published = settings.preset == "paper" and settings.family == "knapsack"
-    return tang_knapsack(n, rng) if published else FAMILIES[settings.family].generate(n, rng)
-
-
-def preset_for(preset: str, family: str, sizes: tuple[int, ...] = ()) -> Settings:
-    """The preset's settings for a generated family, or for "files": the user's instances."""
-    own = FAMILIES.get(family)
-    if preset == "paper":
-        sizes = (sizes or (PAPER if family == "knapsack" else own).sizes) if own else ()
-        return replace(PAPER, family=family, sizes=sizes, groups=2000 * max(len(sizes), 1))
-    if own is None:
-        return Settings(family=family, sizes=(), groups=FILE_GROUPS)
-    return Settings(family=family, sizes=sizes or own.sizes, groups=own.groups, epochs=own.epochs)

@@ -8,20 +8,9 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from ..core.problem import Array, Bilevel, Sparse
+from ..core.arrays import Array, Sparse
+from ..core.problem import Bilevel
 from ..files.build import check_size, from_arrays, from_interdiction
-
-
-def tang_knapsack(n: int, rng: np.random.Generator, share: float = 0.75) -> Bilevel:
-    """Tang, Richard and Smith (2016): unit costs, and a budget of ⌈share·n⌉ items."""
-    budget = math.ceil(share * n)
-    # With under four items or so, no draw lets every item fit.
-    for _ in range(100):
-        profit, weight = rng.integers(1, 101, (2, n))
-        capacity = math.ceil((n - budget) * weight.sum() / (2 * n))
-        if weight.max() <= capacity:
-            break
-    return from_interdiction(profit, weight, capacity, 1.0, budget)
 
 
 def knapsack(n: int, rng: np.random.Generator) -> Bilevel:

@@ -12,7 +12,8 @@ from ..core.problem import Bilevel
 from ..files import store
 from ..gnn.model import Model
 from ..gnn.settings import Settings
-from .dataset import Dataset, Group, Job, fingerprint, pack_groups, unpack_groups
+from .dataset import Dataset, Group, Job
+from .dataset_file import fingerprint, pack_groups, unpack_groups
 
 KIND = "partial labelling"
 SAVE_EVERY = 5.0  # seconds
@@ -74,7 +75,7 @@ class Ledger:
                 self[job] = replace(first, index=job.index)
             elif job is not firsts[job.instance]:
                 rest.append(job)
-        yield sorted(rest, key=lambda job: job.instance)  # a worker then prices each one once
+        yield sorted(rest, key=lambda job: job.instance)  # a chunk then holds few problems
 
     def __getitem__(self, job: Job) -> Group:
         group = self.groups.get(self.keys[job]) or self.found[self.keys[job]]

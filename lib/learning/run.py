@@ -1,42 +1,37 @@
-"""What one training run has reached, and the files that keep it."""
+"""What one training run has reached."""
 
 import math
 from concurrent.futures import Executor
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from ..core.errors import InputError
-from ..files import store
+from ..bilevel.structure import Structure
 from ..gnn.model import Model, load_model, new_network
 from ..gnn.optimiser import AdamW
 from ..gnn.settings import Settings
-from .dataset import Dataset, Group, fingerprint, load_dataset
+from .dataset import Dataset, Group
 from .examples import Examples
 
 
 class Run:
-    """With `out`, its checkpoint and its samples are kept beside that file."""
+    out: Path | None = None  # the model's file, in a `StoredRun`
 
     def __init__(
         self,
         data: Dataset,
         settings: Settings,
         seed: int,
-        out: Path | None = None,
         executor: Executor | None = None,
     ) -> None:
         if settings.target == "auto":
-            opposed = all(problem.opposition for problem in data.problems.values())
+            opposed = all(Structure(problem).zero_sum for problem in data.problems.values())
             settings = replace(settings, target="follower" if opposed else "leader")
-        self.settings, self.seed, self.out = settings, seed, out
-        self.earlier: Path | None = None  # where the files of the run before this one go
+        self.settings, self.seed = settings, seed
         self.examples = Examples(data, settings, seed, executor)
         self.round = min(self.examples.newest_rounds().values())
         self.begin()
-        values = np.concatenate([group.follower_value for group in data.groups])
-        self.key = fingerprint(data.problems.values(), values, replace(settings, epochs=0), seed)
 
     def begin(self) -> None:
         """From random weights or, since the user's own labels are dear, from the shipped ones."""
@@ -60,66 +55,9 @@ class Run:
             self.settings, examples.inputs, self.best, examples.traits, self.seed, self.history
         )
 
-    def file(self, role: str) -> Path:
-        assert self.out is not None
-        return store.beside(self.out, role)
-
     def add_round(self, groups: list[Group]) -> None:
         self.examples.add(groups)
         self.round, self.best_loss = self.round + 1, math.inf  # the validation set has changed
-        if self.out:  # pending until the end, to spare an earlier model's samples
-            self.examples.data.save(self.file("pending"))
 
     def save_checkpoint(self) -> None:
-        if self.out is None:
-            return
-        meta = {"settings": asdict(self.settings), "seed": self.seed, "key": self.key}
-        meta |= {"round": self.round, "steps": self.optimiser.steps, "best_loss": self.best_loss}
-        arrays = {"weights": self.network.weights, "best": self.best, "history": self.history}
-        arrays |= {"mean": self.optimiser.mean, "variance": self.optimiser.variance}
-        store.save(self.file("checkpoint"), "checkpoint", meta, arrays)
-
-    def resume(self, insist: bool = False) -> bool:
-        """Go on from this very run's checkpoint, or if we `insist`, from one of another length.
-
-        Any other checkpoint is moved aside.
-        """
-        path, meta = self.file("checkpoint"), store.meta_of(self.file("checkpoint"))
-        samples = [file for file in map(self.file, ("pending", "samples")) if file.exists()][:1]
-        fits = meta.get("key") == self.key and bool(samples or meta["round"] == self.round)
-        if insist and path.exists() and not fits:
-            raise InputError(
-                f"{path}: made with other data, settings or seed, or incomplete; "
-                "train without --resume"
-            )
-        if not fits or not (insist or meta["settings"]["epochs"] == self.settings.epochs):
-            self.earlier = store.set_aside(path, self.file("pending"))
-            return False
-        with store.opened(path, "checkpoint") as (_, arrays):
-            self.network.weights[:], self.best = arrays["weights"], arrays["best"]
-            self.optimiser = AdamW(arrays["mean"], arrays["variance"], meta["steps"])
-            self.history, self.best_loss = arrays["history"], meta["best_loss"]
-        if meta["round"] > self.round:
-            newest, self.round = self.examples.newest_rounds(), meta["round"]
-            stored = load_dataset(samples).groups
-            self.examples.add([g for g in stored if newest[g.instance] < g.round <= self.round])
-        return True
-
-    def save(self) -> list[Path]:
-        """Write the model and its samples. Another model in their place is moved aside."""
-        assert self.out is not None
-        model, samples, pending = self.model, self.file("samples"), self.file("pending")
-        try:
-            same = np.array_equal(load_model(self.out).weights, model.weights)
-        except InputError:  # there is none, or this release cannot read it
-            same = False
-        if not same:
-            store.set_aside(self.out, samples, folder=self.earlier)
-        model.save(self.out)
-        if not any(group.round for group in self.examples.data.groups):
-            return [self.out]
-        if pending.exists():
-            pending.replace(samples)
-        elif not samples.exists():
-            self.examples.data.save(samples)
-        return [self.out, samples]
+        """A run without files keeps none."""

@@ -1,6 +1,5 @@
 """The decisions next to a reply's, in the order of a scorer's estimates."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from itertools import combinations
@@ -8,31 +7,36 @@ from itertools import combinations
 import numpy as np
 from scipy import sparse
 
-from ..bilevel.leader import Estimate, in_turns
-from ..bilevel.sensitivity import Strain, duals_near
-from ..core.problem import Array, Bilevel, Reply, Sparse, with_rounding
+from ..bilevel.estimates import Estimate, Scorer, in_turns
+from ..bilevel.follower import Follower
+from ..bilevel.sensitivity import Violation, duals_near
+from ..bilevel.structure import Structure
+from ..core.arrays import Array, Sparse
+from ..core.problem import Bilevel, Reply
+from ..core.tolerances import with_rounding
 from ..solvers.knapsack import fractional_knapsack
 
-MOVE_SIZES = {1: 40, 2: 40, 3: 20, 4: 16}  # steps taken at once: among how many of the best
-STRIDES = (0.4, 0.15, 0.05, 0.015)  # of a typical range, for variables that are not binary
+# Steps taken at once: among how many of the best. Each size then has a thousand moves or two.
+MOVE_SIZES = {1: 40, 2: 40, 3: 20, 4: 16}
+STRIDES = (0.4, 0.15, 0.05, 0.015)  # of a typical range, coarse to fine, where x is not binary
 
-Scorer = Callable[[Reply, float], Estimate]  # the float is a deadline
 
-
-def price_scorer(problem: Bilevel) -> Scorer:
-    """Hand-made: LP prices at the reply, less the gains of steps that leave that reply feasible."""
-    loosens = problem.follower.on_x.T @ np.ones(len(problem.follower))
+def dual_scorer(follower: Follower) -> Scorer:
+    """Hand-made: LP duals at the reply, less the gains of steps that leave that reply feasible."""
+    problem = follower.problem
+    column_sums = problem.follower.on_x.T @ np.ones(len(problem.follower))
 
     def score(reply: Reply, deadline: float) -> Estimate:
-        slopes = -duals_near(problem, reply.x, deadline).leader @ problem.follower.on_x
-        strain = Strain(problem, reply.x, reply.y)
+        slopes = -duals_near(follower, reply.x, deadline).leader @ problem.follower.on_x
+        violation = Violation(follower.structure, reply.x, reply.y)
 
         def estimate(variables: Array, steps: Array, moves: Sparse) -> Array:
-            change, felt = slopes[variables] * steps, loosens[variables] * steps < 0
+            change = slopes[variables] * steps
+            matters = column_sums[variables] * steps < 0  # the step loosens the follower's rows
             for side in (steps > 0, steps < 0):
                 one_way = np.bincount(variables[side], steps[side], len(problem.variables))
-                felt |= side & (strain.of(one_way)[0][variables] > 0)
-            return np.asarray(moves @ (problem.f[variables] * steps + change * felt))
+                matters |= side & (violation.of(one_way)[0][variables] > 0)
+            return np.asarray(moves @ (problem.f[variables] * steps + change * matters))
 
         return estimate
 
@@ -80,13 +84,13 @@ def strides_for(problem: Bilevel) -> tuple[float, ...]:
     return STRIDES if (box.upper - box.lower > 2 * box.integer).any() else STRIDES[:1]
 
 
-def ranked_moves(problem: Bilevel, x: Array, estimate: Estimate, stride: float) -> Moves:
+def ranked_moves(structure: Structure, x: Array, estimate: Estimate, stride: float) -> Moves:
     """Combinations of the best steps that some y could go with, row by row."""
-    variables, steps = _best_steps(problem, x, estimate, stride)
+    variables, steps = _best_steps(structure, x, estimate, stride)
     taken = _subsets(len(steps))
     first, second = np.nonzero(np.triu(variables[:, None] == variables, 1))
     taken = taken[~(taken[:, first] * taken[:, second]).any(axis=1)] if len(first) else taken
-    on_x, limit = problem.rows_on_x
+    on_x, limit = structure.rows_on_x
     block = on_x[:, variables].toarray() * steps
     room = with_rounding(limit, np.diff(on_x.indptr)) - on_x @ x
     for row in np.flatnonzero(np.maximum(block, 0).sum(axis=1) > room):
@@ -97,10 +101,11 @@ def ranked_moves(problem: Bilevel, x: Array, estimate: Estimate, stride: float) 
 
 
 def _best_steps(
-    problem: Bilevel, x: Array, estimate: Estimate, stride: float
+    structure: Structure, x: Array, estimate: Estimate, stride: float
 ) -> tuple[Array, Array]:
-    """Up and down in turns, by their estimate with the budget priced in."""
-    box, budget, span = problem.x, problem.budget, problem.x.upper - problem.x.lower
+    """Up and down in turns, by their reduced cost under the budget."""
+    box, budget = structure.problem.x, structure.budget
+    span = box.upper - box.lower
     size, paid = stride * span, budget.cost * span > 0
     if paid.any():  # steps that cost the same can be traded for one another
         size[paid] = stride * np.median((budget.cost * span)[paid]) / budget.cost[paid]
@@ -112,7 +117,7 @@ def _best_steps(
     variables, steps = np.flatnonzero(steps) % len(x), steps[steps != 0]
     change = estimate(variables, steps, sparse.eye_array(len(steps), format="csr"))
     slopes = np.bincount(variables, change * np.sign(steps), len(x)) / np.maximum(up + down, 1e-300)
-    _, price = fractional_knapsack(-slopes * span, budget.cost * span, budget.limit)
-    order = np.argsort(change + price * budget.cost[variables] * steps, kind="stable")
+    _, dual = fractional_knapsack(-slopes * span, budget.cost * span, budget.limit)
+    order = np.argsort(change + dual * budget.cost[variables] * steps, kind="stable")
     best = in_turns(order, steps > 0)[: max(MOVE_SIZES.values())]
     return variables[best], steps[best]

@@ -4,31 +4,37 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..bilevel.interdiction import MAX_FILLED, Packing, Shrinkable, follower_of
-from ..bilevel.state import State
+from ..bilevel.interdiction import Interdiction
+from ..bilevel.interdiction_cuts import MAX_ADDED
+from ..bilevel.pool import CutPool
+from ..bilevel.solve import Solve
+from ..core.arrays import Array
 from ..core.errors import seconds_left
-from ..core.problem import Array, Reply, with_rounding
+from ..core.problem import Reply
+from ..core.tolerances import with_rounding
 from ..solvers.knapsack import profit_ratio
 from .moves import Moves
 
-SHORTLIST = 48  # moves whose replies are guessed at one time
-MAX_SHORTLISTS = 60
-UNSURE_CHOICE = 8  # where guesses are no bounds, they choose among only so many
-MAX_ENTRIES = 2_000_000  # of the decisions × items × rows block in a greedy completion
+SHORTLIST = 48  # moves whose replies are guessed at once; that costs about one exact reply
+MAX_SHORTLISTS = 60  # a move that ranks lower still is not worth a guess
+UNSURE_CHOICE = 8  # where guesses are no bounds, they must not overrule the ranking by more
+MAX_ENTRIES = (
+    2_000_000  # decisions × items × rows; a larger greedy completion is slower than a solve
+)
 
 
-def screen_for(state: State) -> Screen:
-    follower = follower_of(state.problem)
-    if isinstance(follower, Packing) and not state.problem.coupled:
-        return PackingScreen(state, follower)
-    return CutScreen(state) if isinstance(follower, Shrinkable) else Screen(state)
+def screen_for(solve: Solve) -> Screen:
+    interdiction = solve.structure.interdiction
+    if interdiction and interdiction.is_packing and not solve.structure.coupled:
+        return PackingScreen(solve, interdiction)
+    return CutScreen(solve) if interdiction and interdiction.allows_zero else Screen(solve)
 
 
 class Screen:
     """Where the objectives oppose, the leader pays at least g·ŷ wherever ŷ stays feasible."""
 
-    def __init__(self, state: State) -> None:
-        self.state, self.problem = state, state.problem
+    def __init__(self, solve: Solve) -> None:
+        self.solve, self.problem = solve, solve.problem
         self.replies, self.threshold = list[Array](), np.inf
 
     def add(self, reply: Reply) -> None:
@@ -41,7 +47,7 @@ class Screen:
         floor, guessed = np.full(len(moves), -np.inf), np.zeros(len(moves), bool)
         alive = np.arange(len(moves))
         while True:
-            if problem.opposition and applied < len(self.replies):
+            if self.solve.structure.zero_sum and applied < len(self.replies):
                 paid = self.least_paid(applied, moves[alive])
                 floor[alive], applied = (
                     np.maximum(floor[alive], own[alive] + paid),
@@ -76,25 +82,29 @@ class Screen:
 class CutScreen(Screen):
     """A reply still bounds the cost where some of it is blocked."""
 
+    def __init__(self, solve: Solve) -> None:
+        super().__init__(solve)
+        self.pool = CutPool(solve)
+
     def least_paid(self, first: int, moves: Moves) -> Array:
-        totals, lost = (part[first:] for part in self.state.cuts.arrays())
+        totals, lost = (part[first:] for part in self.pool.arrays())
         return np.asarray(((totals - lost @ moves.x)[:, None] - moves.along(lost)).max(axis=0))
 
 
 class PackingScreen(CutScreen):
     """A reply less its blocked items is still feasible, and filled up it is nearly optimal."""
 
-    def __init__(self, state: State, follower: Packing) -> None:
-        super().__init__(state)
-        self.follower, q = follower, state.problem.q
+    def __init__(self, solve: Solve, packing: Interdiction) -> None:
+        super().__init__(solve)
+        self.packing, q = packing, solve.problem.q
         self.gains = np.zeros((0, len(q)))
         self.marks = np.random.default_rng(0).integers(2**30, size=len(q))  # to hash replies
-        self.capacity = with_rounding(follower.capacity, np.diff(follower.use.indptr))
-        weight = (1 / np.where(self.capacity, self.capacity, 1)) @ follower.use
+        self.capacity = with_rounding(packing.capacity, np.diff(packing.use.indptr))
+        weight = (1 / np.where(self.capacity, self.capacity, 1)) @ packing.use
         self.order = np.argsort(-profit_ratio(q, weight))
         self.order = self.order[q[self.order] > 0]
         small = SHORTLIST * len(q) * len(self.capacity) <= MAX_ENTRIES
-        self.use = follower.use.toarray() if small else None
+        self.use = packing.use.toarray() if small else None
 
     def add(self, reply: Reply) -> None:
         super().add(reply)
@@ -105,9 +115,9 @@ class PackingScreen(CutScreen):
     ) -> int | None:
         """From the first shortlist that has one, the move whose guessed reply costs least."""
         for first in range(0, min(len(ranked), SHORTLIST * MAX_SHORTLISTS), SHORTLIST):
-            seconds_left(self.state.deadline)
+            seconds_left(self.solve.deadline)
             some = ranked[first : first + SHORTLIST]
-            if not self.problem.opposition:
+            if not self.solve.structure.zero_sum:
                 # A guess is no bound here, but one that is a known reply is nearly always right.
                 guesses = self.guessed_replies(moves.decisions(some))
                 cost = own[some] + guesses @ self.problem.g
@@ -126,18 +136,18 @@ class PackingScreen(CutScreen):
 
     def guessed_replies(self, decisions: Array) -> Array:
         """A good reply to each decision: the best known one or the greedy one, then filled up."""
-        available, q = self.follower.unblocked(decisions), self.problem.q
+        available, q = self.packing.unblocked(decisions), self.problem.q
         guesses = self.gains[np.argmax((available * q) @ self.gains.T, axis=1)] * available
         if self.use is None:
             return np.asarray(guesses)
         items = self.order[available.sum(axis=0)[self.order] > 0]
-        units, q = np.floor(self.follower.reach[items]) * available[:, items], q[items]
+        units, q = np.floor(self.solve.structure.largest_y[items]) * available[:, items], q[items]
         rows, greedy = list(zip(self.use[:, items], self.capacity, strict=True)), units.copy()
         for weight, limit in rows:
             greedy *= np.cumsum(greedy * weight, axis=1) <= limit
         Y, units = np.concatenate([guesses[:, items], greedy]), np.concatenate([units, units])
         active = np.arange(len(Y))
-        for _ in range(MAX_FILLED):
+        for _ in range(MAX_ADDED):
             packed = Y[active]
             fits: Array = packed + 1 <= units[active]
             for weight, limit in rows:

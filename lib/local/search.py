@@ -7,16 +7,37 @@ from itertools import islice
 
 import numpy as np
 
-from ..bilevel.interdiction import follower_of
-from ..bilevel.state import State
+from ..bilevel.estimates import Scorer
+from ..bilevel.solve import Solve
+from ..bilevel.step import Step
+from ..core.arrays import Array
 from ..core.errors import seconds_left
-from ..core.problem import Array, Reply, sum_error
-from .moves import Moves, Scorer, ranked_moves, strides_for
+from ..core.problem import Reply
+from ..core.tolerances import sum_error
+from .moves import Moves, ranked_moves, strides_for
 from .screen import screen_for
 
-DOUBT = 0.12  # of a typical move's change in cost
-LEAST_SOLVES, SEARCH_SECONDS = 31, 2.0  # where the user sets no limit
-PATIENCE = 500  # solves without a gain
+PENALTY = 0.12  # of a typical move's change in cost: about eight failed moves outweigh one
+PATIENCE = 500  # solves without a gain, after which the other steps use the time better
+# Where the user sets no limit:
+SEARCH_SECONDS = 2.0  # a wait that still feels quick
+LEAST_SOLVES = 31  # so that a slow follower gets some search too
+
+
+class Refinement(Step):
+    """The local search as a step. It has new moves whenever any step has found a new reply."""
+
+    name = "refinement"
+
+    def __init__(self, score: Scorer) -> None:
+        self.score = score
+        self.search: LocalSearch | None = None
+
+    def work(self, solve: Solve) -> Iterator[None]:
+        self.search = self.search or LocalSearch(solve, self.score)
+        while self.search.run(solves=1):
+            yield
+        self._paused = None  # so that the next turn begins here again
 
 
 class LocalSearch:
@@ -25,48 +46,48 @@ class LocalSearch:
     So a gain is followed at once, and a local optimum is left by way of its best neighbours.
     """
 
-    def __init__(self, state: State, score: Scorer) -> None:
-        self.state, self.problem, self.score = state, state.problem, score
+    def __init__(self, solve: Solve, score: Scorer) -> None:
+        self.solve, self.problem, self.score = solve, solve.problem, score
         self.frontier: list[tuple[float, int, Reply, Iterator[Array]]] = []
         self.met, self.last_gain, self.changes = 0, 0, [0.0]
-        self.screen = screen_for(state)
+        self.screen = screen_for(solve)
         # On a zero-sum knapsack, a decision that no move improves is nearly always optimal.
-        self.hasty = follower_of(self.problem).quick and self.problem.opposition
+        self.hasty = solve.follower.quick and solve.structure.zero_sum
 
     def run(self, solves: float = np.inf, until: float = np.inf) -> bool:
         """At most so many solves, none begun after `until`. False once the moves have run out."""
-        state, last = self.state, len(self.state.replies) + solves
-        while len(state.replies) < last and time.perf_counter() < until:
-            if state.done or not self.step() or self.met - self.last_gain > PATIENCE:
+        solve, last = self.solve, len(self.solve.replies) + solves
+        while len(solve.replies) < last and time.perf_counter() < until:
+            if solve.done or not self.step() or self.met - self.last_gain > PATIENCE:
                 return False
         return True
 
     def step(self) -> bool:
         """Solve one move, if there is one."""
-        state = self.state
-        for reply in islice(state.replies.values(), self.met, None):
+        solve = self.solve
+        for reply in islice(solve.replies.values(), self.met, None):
             self.met += 1
             if reply is not None:
                 self.meet(reply)
         while self.frontier:
-            seconds_left(state.deadline)
+            seconds_left(solve.deadline)
             key, rank, start, candidates = heapq.heappop(self.frontier)
-            if (x := next((x for x in candidates if not state.has_tried(x)), None)) is None:
-                if self.hasty and start.cost <= state.cost:
+            if (x := next((x for x in candidates if not solve.has_tried(x)), None)) is None:
+                if self.hasty and start.cost <= solve.cost:
                     return False
                 continue
-            reply = state.repair(x)
+            reply = solve.repair(x)
             if reply is not None and start.cost != reply.cost < np.inf:
                 self.changes.append(abs(reply.cost - start.cost))
             if not self.hasty:
-                key += DOUBT * float(np.median(self.changes[-50:])) + 1e-9 * abs(key)
+                key += PENALTY * float(np.median(self.changes[-50:])) + 1e-9 * abs(key)
             heapq.heappush(self.frontier, (key, rank, start, candidates))
             return True
         return False
 
     def meet(self, reply: Reply) -> None:
         """Take up a reply that any step has found."""
-        self.state.offer(reply)
+        self.solve.offer(reply)
         self.screen.add(reply)
         if reply.cost < self.screen.threshold:
             self.screen.threshold = reply.cost - 100 * sum_error(len(reply.y)) * abs(reply.cost)
@@ -76,13 +97,13 @@ class LocalSearch:
 
     def candidates(self, start: Reply) -> Iterator[Array]:
         """The strides take turns. Nothing is scored before the first candidate is asked for."""
-        estimate = self.score(start, self.state.deadline)
+        estimate = self.score(start, self.solve.deadline)
         streams = [
-            self.revised(start, ranked_moves(self.problem, start.x, estimate, stride))
+            self.revised(start, ranked_moves(self.solve.structure, start.x, estimate, stride))
             for stride in strides_for(self.problem)
         ]
         while streams:
-            seconds_left(self.state.deadline)
+            seconds_left(self.solve.deadline)
             if (x := next(stream := streams.pop(0), None)) is not None:
                 streams.append(stream)
                 yield x
@@ -92,9 +113,16 @@ class LocalSearch:
         change, P = moves.change.copy(), np.eye(len(moves.steps))
         for choice in self.screen.passed(moves, change):
             yield (x := self.problem.x.snap(moves.decisions(np.array([choice]))[0]))
-            reply, taken = self.state.replies.get(x.tobytes()), moves.taken[choice]
+            reply, taken = self.solve.replies.get(x.tobytes()), moves.taken[choice]
             cost = np.inf if reply is None else reply.cost
             error = cost - start.cost - change[choice] if cost < np.inf else np.ptp(moves.change)
             gain = P @ taken / (taken @ P @ taken + 1)
             change += moves.taken @ gain * error
             P -= np.outer(gain, taken @ P)
+
+
+def refine(solve: Solve, score: Scorer, solves: int | None, limited: bool) -> None:
+    """The search of the method `gnn`: so many solves, or else for as long as the time allows."""
+    search = LocalSearch(solve, score)
+    if search.run(LEAST_SOLVES if solves is None else solves) and solves is None:
+        search.run(until=np.inf if limited else solve.start + SEARCH_SECONDS)

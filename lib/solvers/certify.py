@@ -1,6 +1,6 @@
 """Solve a MILP, and claim only what the precision carries.
 
-A solution is checked against the rows as given. On delicate numbers, a small model is solved in
+A solution is checked against the rows as given. On ill-scaled numbers, a small model is solved in
 exact arithmetic; a larger one needs two runs that agree, and is split where a solution fails its
 check.
 """
@@ -10,20 +10,21 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..core import tolerances
+from ..core.arrays import Array, row_index, row_max
 from ..core.errors import OutOfTime
-from ..core.problem import Array, broken_rows, row_index, row_max
+from ..core.problem import broken_rows
 from . import highs
 from .milp import Milp, Outcome
-from .opinions import DELICATE, Opinions, run_once
-from .presolve import tamed
+from .opinions import Opinions, run_once
+from .presolve import tightened
 from .programs import GRACE
 from .rational import solve_rational
 from .task import Options
 
-PERILOUS = 1e7  # the spread past which, if taming leaves it, two runs have been wrong together
 TINY, BRIEF, FULL = 20_000, 200_000, 5_000_000  # efforts in exact arithmetic; the last takes 0.5 s
-MAX_PARTS = 500
-PRECISION = 1e-9  # of an optimum, relative to its terms
+MAX_PARTS = 500  # a model that needs more splits is beyond floating point
+GOOD_GAP = 1e-3  # where the costs are themselves estimates
 
 
 def solve_milp(
@@ -68,7 +69,7 @@ def guess_milp(model: Milp, deadline: float, cutoff: float = np.inf, gap: float 
     (rest, free), values = model.without_fixed(), model.lower.copy()
     if not free.any():
         return solve_milp(model, deadline)
-    options = Options(tolerance=1e-7, gap=gap, cutoff=cutoff, master=True)
+    options = Options(tolerances.LP_FEASIBILITY, gap=gap, cutoff=cutoff, master=True)
     constant = float(model.cost[~free] @ values[~free])
     outcome = run_once(highs.solve, rest, options, deadline, constant) or Outcome("stopped")
     if outcome.values is None:
@@ -77,13 +78,36 @@ def guess_milp(model: Milp, deadline: float, cutoff: float = np.inf, gap: float 
     return Outcome(outcome.status, model.snap(values))
 
 
+def good_point(model: Milp, columns: Array, deadline: float) -> Array | None:
+    """These columns of a checked solution that is nearly optimal; None if there is none."""
+    outcome = solve_milp(model, deadline, GOOD_GAP)
+    if outcome.values is None and outcome.status != "infeasible":
+        raise OutOfTime
+    return None if outcome.values is None else outcome.values[columns]
+
+
+def proved_point(outcome: Outcome) -> Array | None:
+    """The optimum, or None if there is proved to be none."""
+    if outcome.status == "stopped":
+        raise OutOfTime
+    return outcome.values
+
+
+def is_feasible(model: Milp, deadline: float) -> bool:
+    model = model.copy()
+    model.cost[:] = 0.0
+    return proved_point(solve_milp(model, deadline)) is not None
+
+
 def exact_effort(model: Milp) -> int:
     """How much exact arithmetic is worth trying before floating point."""
-    if (spread := model.spread) <= DELICATE:
+    if (spread := model.spread) <= tolerances.MAX_SPREAD:
         return TINY
     few_branches = (model.integer & (model.lower < model.upper)).sum() <= 16
-    relaxation = tamed(model) if spread > PERILOUS and few_branches else None
-    return FULL if relaxation and relaxation[0].spread > PERILOUS else BRIEF
+    relaxation = (
+        tightened(model) if spread > tolerances.MAX_TIGHTENED_SPREAD and few_branches else None
+    )
+    return FULL if relaxation and relaxation[0].spread > tolerances.MAX_TIGHTENED_SPREAD else BRIEF
 
 
 def _search(model: Milp, deadline: float, gap: float, claimed: Array | None) -> Outcome:
@@ -92,7 +116,7 @@ def _search(model: Milp, deadline: float, gap: float, claimed: Array | None) -> 
 
     def closes(bound: float) -> bool:
         size = 0.0 if best is None else float(np.abs(model.cost) @ np.abs(best))
-        return bool(bound >= least - (gap + PRECISION) * (size + finest))
+        return bool(bound >= least - (gap + tolerances.MILP_PRECISION) * (size + finest))
 
     parts = [(model, -np.inf)]
     with suppress(OutOfTime):

@@ -5,8 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 lazy import highspy
 
+from ..core import tolerances
 from .milp import Outcome
 from .task import Options, Task
+from .warm import WarmStart
 
 ALWAYS = frozendict(
     output_flag=False,
@@ -26,11 +28,31 @@ ON_MASTERS = frozendict(
 
 
 def solve(task: Task, seconds: float) -> Outcome | None:
-    highs, matrix, columns = highspy.Highs(), task.matrix, task.columns
-    is_lp = not columns.integer.any()
+    warm, is_lp = task.warm or WarmStart(), not task.integer.any()
+    loaded = warm.model is not None and warm.integer == task.integer.tobytes()
+    highs = warm.model if loaded else highspy.Highs()
+    warm.model = None  # until this run has ended well
+    if is_lp:  # an LP's clock runs on from the model's earlier runs
+        seconds += highs.getRunTime()
     for name, value in _settings(task.options, is_lp, seconds).items():
         highs.setOptionValue(name, value)
-    accepted = highs.passModel(
+    if loaded:
+        _update(highs, task)
+    elif not _load(highs, task):
+        return None
+    # HiGHS keeps a pool of workers for each thread that calls it, and refuses to resize one.
+    # A new thread neither meets the pool of the user's own runs nor leaves one behind for a fork.
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(highs.run).result()
+    outcome = _outcome(highs, task.options, is_lp)
+    if outcome is not None:
+        warm.model, warm.integer = highs, task.integer.tobytes()
+    return outcome
+
+
+def _load(highs: highspy.Highs, task: Task) -> bool:
+    matrix, columns = task.matrix, task.columns
+    status = highs.passModel(
         matrix.shape[1],
         matrix.shape[0],
         matrix.nnz,
@@ -45,27 +67,28 @@ def solve(task: Task, seconds: float) -> Outcome | None:
         matrix.indptr,
         matrix.indices,
         matrix.data,
-        columns.integer.astype(np.int32),
+        task.integer.astype(np.int32),
     )
-    if accepted == highspy.HighsStatus.kError:
-        return None
-    # HiGHS keeps a pool of workers for each thread that calls it, and refuses to resize one.
-    # A new thread neither meets the pool of the user's own runs nor leaves one behind for a fork.
-    with ThreadPoolExecutor(1) as thread:
-        thread.submit(highs.run).result()
-    return _outcome(highs, task.options, is_lp)
+    return bool(status != highspy.HighsStatus.kError)
+
+
+def _update(highs: highspy.Highs, task: Task) -> None:
+    """All but the matrix. HiGHS keeps its basis through these changes."""
+    rows, columns = (np.arange(count, dtype=np.int32) for count in task.matrix.shape)
+    highs.changeColsCost(len(columns), columns, task.cost)
+    highs.changeColsBounds(len(columns), columns, task.columns.lower, task.columns.upper)
+    highs.changeRowsBounds(len(rows), rows, task.low, task.high)
 
 
 def _settings(options: Options, is_lp: bool, seconds: float) -> dict[str, object]:
     settings: dict[str, object] = {**ALWAYS, "time_limit": seconds}
-    if not options.presolve:
-        settings["presolve"] = "off"
+    settings["presolve"] = "choose" if options.presolve else "off"
     if is_lp:
         return settings | {"primal_feasibility_tolerance": options.tolerance}
     return settings | {
         "mip_feasibility_tolerance": options.tolerance,
         "mip_rel_gap": options.gap,
-        "mip_abs_gap": max(options.absolute_gap, 1e-9),
+        "mip_abs_gap": max(options.absolute_gap, tolerances.MILP_PRECISION),
         "objective_bound": options.cutoff,
         **(ON_MASTERS if options.master else {}),
     }

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from ..core.arrays import Array
 from ..core.errors import seconds_left
-from ..core.problem import Array, sum_error, with_rounding
+from ..core.tolerances import sum_error, with_rounding
 
 MAX_STATES = 2_000_000
 
@@ -19,7 +20,7 @@ def profit_ratio(profit: Array, weight: Array) -> Array:
 
 
 def fractional_knapsack(profit: Array, weight: Array, capacity: float) -> tuple[Array, float]:
-    """The LP solution, and the price of capacity: the ratio of the item that is split."""
+    """The LP solution, and the capacity's dual: the ratio of the item that is split."""
     ratio = profit_ratio(profit, weight)
     order = np.argsort(-ratio, kind="stable")[: np.count_nonzero(profit > 0)]
     filled = np.cumsum(weight[order])
@@ -38,8 +39,8 @@ def solve_knapsack(
 ) -> Array:
     """An optimal 0-1 vector. With `beam`, a good one from at most that many states.
 
-    Start from the LP solution rounded down. Flipping item j costs at least its reduced profit
-    |p_j − price·w_j| against the LP bound, so take the items by rising reduced profit and stop at
+    Start from the LP solution rounded down. Flipping item j costs at least its reduced cost
+    |p_j − dual·w_j| against the LP bound, so take the items by rising reduced cost and stop at
     the first that cannot pay. A state is a (weight, profit) pair that no other dominates.
     """
     capacity = with_rounding(capacity, np.count_nonzero(weight))
@@ -49,9 +50,9 @@ def solve_knapsack(
     if whole_weights:
         divisor = float(np.gcd.reduce(w.astype(np.int64), initial=0)) or 1.0
         capacity = np.floor(capacity / divisor) * divisor
-    share, price = fractional_knapsack(p, w, capacity)
+    share, dual = fractional_knapsack(p, w, capacity)
     packed = share >= 1
-    loss, sign = np.abs(p - price * w), np.where(packed, -1.0, 1.0)
+    loss, sign = np.abs(p - dual * w), np.where(packed, -1.0, 1.0)
     # Between equal losses, alternate removals and additions so that weights stay near capacity.
     turn = np.where(packed, np.cumsum(packed), np.cumsum(~packed))
     bound = float(p @ share)
@@ -63,7 +64,7 @@ def solve_knapsack(
     best, best_at = float(profits[0]), (0, 0)
     origins: list[tuple[Array, int]] = []
     for depth, item in enumerate(order.tolist()):
-        promise = profits + price * (capacity - weights)
+        promise = profits + dual * (capacity - weights)
         alive = np.flatnonzero(promise >= best + step + loss[item] - noise / 2)
         if beam is not None and len(alive) > beam:
             alive = np.sort(alive[np.argsort(np.abs(weights[alive] - capacity))[:beam]])

@@ -4,13 +4,16 @@ import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from ..core.problem import Array, Rows, Sparse, Variables, largest, row_index, row_max
+from ..core.arrays import Array, Sparse, largest, row_index, row_max
+from ..core.problem import Rows, Variables
+lazy from .warm import WarmStart
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,36 @@ def _finite_size(low: Array, high: Array) -> Array:
     return np.asarray(sizes.max(axis=0, where=sizes < np.inf, initial=0.0))
 
 
+@dataclass(frozen=True)
+class Coefficients:
+    """A MILP's matrix. Copies of the MILP share it, with all that is worked out from it."""
+
+    blocks: tuple[tuple[Array, Array, Array], ...]  # rows, columns and values
+    shape: tuple[int, int]
+
+    @cached_property
+    def matrix(self) -> Sparse:
+        rows, columns, values = map(np.concatenate, zip(*self.blocks, strict=True))
+        matrix = sparse.csr_array((values, (rows, columns)), self.shape, float)
+        matrix.eliminate_zeros()
+        return matrix
+
+    @cached_property
+    def extremes(self) -> tuple[Array, Array]:
+        """Each row's largest magnitude, and the reciprocal of its smallest."""
+        rows, _, values = map(np.concatenate, zip(*self.blocks, strict=True))
+        rows, values, count = rows[values != 0], values[values != 0], self.shape[0]
+        return row_max(rows, values, count), row_max(rows, 1 / values, count)
+
+    @cached_property
+    def scaled(self) -> tuple[Sparse, Array]:
+        """With each row in the range that solver tolerances are made for; and the factors."""
+        matrix, rows = self.matrix.copy(), row_index(self.matrix)
+        scale = moderate(row_max(rows, matrix.data, self.shape[0]))
+        matrix.data *= scale[rows]
+        return matrix, scale
+
+
 class Milp:
     """min cost·v subject to low ≤ M·v ≤ high, bounds and integrality."""
 
@@ -41,14 +74,18 @@ class Milp:
         self.integer = np.zeros(0, bool)
         self.low, self.high = np.zeros(0), np.zeros(0)
         self.exact_low: dict[int, Fraction] = {}  # by row, where a float cannot hold it
-        self.entries: list[tuple[Array, Array, Array]] = [
-            (np.zeros(0, int), np.zeros(0, int), np.zeros(0))
-        ]
+        self.coefficients = Coefficients(
+            ((np.zeros(0, int), np.zeros(0, int), np.zeros(0)),), (0, 0)
+        )
+        self.warm: WarmStart | None = None  # for a model that is solved again with other bounds
+
+    def _extend(self, *blocks: tuple[Array, Array, Array]) -> None:
+        shape = len(self.low), len(self.cost)
+        self.coefficients, self.warm = Coefficients(self.coefficients.blocks + blocks, shape), None
 
     def copy(self) -> Milp:
         twin = copy.copy(self)
         twin.lower, twin.upper, twin.cost = self.lower.copy(), self.upper.copy(), self.cost.copy()
-        twin.entries = list(self.entries)
         return twin
 
     def add_columns(
@@ -58,6 +95,7 @@ class Milp:
         lower, upper, integer, cost = np.broadcast_arrays(lower, upper, integer, cost)
         self.lower, self.upper = np.append(self.lower, lower), np.append(self.upper, upper)
         self.integer, self.cost = np.append(self.integer, integer), np.append(self.cost, cost)
+        self._extend()
         return np.arange(first, len(self.cost))
 
     def add_variables(self, variables: Variables, cost: ArrayLike = 0.0) -> Array:
@@ -82,28 +120,26 @@ class Milp:
         high: ArrayLike = np.inf,
     ) -> None:
         """Add low ≤ Σ matrix·v[columns] ≤ high. A scalar or vector stands for a diagonal."""
-        first = len(self.low)
+        first, blocks = len(self.low), []
         for matrix, columns in terms:
             if np.ndim(matrix) == 2:
                 block = sparse.csr_array(matrix)
                 count = block.shape[0]
-                self.entries.append((first + row_index(block), columns[block.indices], block.data))
+                blocks.append((first + row_index(block), columns[block.indices], block.data))
             else:
                 count = len(columns)
                 diagonal = np.broadcast_to(matrix, count)
-                self.entries.append((first + np.arange(count), columns, diagonal))
+                blocks.append((first + np.arange(count), columns, diagonal))
         self.low = np.append(self.low, np.broadcast_to(low, count))
         self.high = np.append(self.high, np.broadcast_to(high, count))
+        self._extend(*blocks)
 
     def add_level(self, rows: Rows, x: Array, y: Array) -> None:
         self.add_rows([(rows.on_x, x), (rows.on_y, y)], high=rows.limit)
 
     @property
     def matrix(self) -> Sparse:
-        rows, columns, data = map(np.concatenate, zip(*self.entries, strict=True))
-        matrix = sparse.csr_array((data, (rows, columns)), (len(self.low), len(self.cost)), float)
-        matrix.eliminate_zeros()
-        return matrix
+        return self.coefficients.matrix
 
     @property
     def upper_rows(self) -> tuple[Sparse, Array]:
@@ -118,30 +154,26 @@ class Milp:
     @property
     def spread(self) -> float:
         """The widest ratio among one row's numbers and 1, among the costs, or of a bound to 1."""
-        rows, _, data = map(np.concatenate, zip(*self.entries, strict=True))
-        rows, data, count = rows[data != 0], data[data != 0], len(self.low)
-        most = np.maximum(row_max(rows, data, count), _finite_size(self.low, self.high))
-        in_rows = most * np.maximum(row_max(rows, 1 / data, count), 1.0)
+        most, reciprocal = self.coefficients.extremes
+        in_rows = np.maximum(most, _finite_size(self.low, self.high)) * np.maximum(reciprocal, 1.0)
         in_costs = largest(self.cost) * largest(1 / self.cost[self.cost != 0])
         return max(largest(in_rows), in_costs, largest(_finite_size(self.lower, self.upper)))
 
     def scaled_rows(self) -> tuple[Sparse, Array, Array]:
         """M, low and high with each row in the range that solver tolerances are made for."""
-        matrix = self.matrix
-        scale = moderate(row_max(row_index(matrix), matrix.data, len(self.low)))
-        matrix.data *= scale[row_index(matrix)]
+        matrix, scale = self.coefficients.scaled
         return matrix, self.low * scale, self.high * scale
 
     def without_fixed(self) -> tuple[Milp, Array]:
         """The same model on the columns whose bounds differ, and a mask of those columns."""
         free = self.lower < self.upper
-        rows, columns, data = map(np.concatenate, zip(*self.entries, strict=True))
+        rows, columns, data = map(np.concatenate, zip(*self.coefficients.blocks, strict=True))
         shift = np.bincount(rows, data * np.where(free, 0.0, self.lower)[columns], len(self.low))
         kept = free[columns]
         rest = Milp()
         rest.add_columns(self.lower[free], self.upper[free], self.integer[free], self.cost[free])
         rest.low, rest.high = self.low - shift, self.high - shift
-        rest.entries = [(rows[kept], np.cumsum(free)[columns[kept]] - 1, data[kept])]
+        rest._extend((rows[kept], np.cumsum(free)[columns[kept]] - 1, data[kept]))
         return rest, free
 
     @property

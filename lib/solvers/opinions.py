@@ -10,15 +10,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..core.problem import Array, Variables, row_index, row_max
+from ..core import tolerances
+from ..core.arrays import Array, row_index, row_max
+from ..core.problem import Variables
 from . import highs, scip
 from .milp import Milp, Outcome
-from .presolve import tamed
+from .presolve import tightened
 from .supervisor import run
 from .task import Options, Solver, Task
+from .warm import WarmStart
 
-DELICATE = 1e5  # the spread of a model's numbers past which one run is no proof
-AGREEMENT = 1e-5  # of the objective's terms: what a run can gain by its wider tolerances alone
 FRAGILE_ROWS = 1000  # HiGHS's presolve has crashed on a larger master with nearly parallel rows
 
 
@@ -38,9 +39,11 @@ class Opinions:
         self.cost, self.runs = model.cost, list[Outcome]()
         self.confirm = confirm or claimed is not None
         self.relaxation: tuple[Milp, float] | None = model, 0.0
-        if model.spread > DELICATE:
-            self.relaxation = tamed(model)
-            self.confirm |= self.relaxation is not None and self.relaxation[0].spread > DELICATE
+        if model.spread > tolerances.MAX_SPREAD:
+            self.relaxation = tightened(model)
+            self.confirm |= (
+                self.relaxation is not None and self.relaxation[0].spread > tolerances.MAX_SPREAD
+            )
 
     def __iter__(self) -> Iterator[Outcome]:
         for outcome in filter(None, self._attempts()):
@@ -55,12 +58,14 @@ class Opinions:
             return
         (model, constant), options, deadline = self.relaxation, self.options, self.deadline
         if self.claimed is None:
-            yield run_once(highs.solve, model, options, deadline, constant)
+            yield run_once(highs.solve, model, options, deadline, constant, warm=model.warm)
         else:
             yield Outcome("optimal", self.claimed, float(self.cost @ self.claimed))
         yield run_once(scip.solve, model, options, deadline, constant, self.claimed)
         # Presolve and tight tolerances have each lost solutions; a wide one lets a big-M leak.
-        tolerance = min(max(1e-3 / model.spread, 1e-9), 1e-6) if model.integer.any() else 1e-9
+        # This one leaks at most a thousandth of a unit, and is no wider than the solvers' default.
+        widest = min(1e-3 / model.spread, 1e-6) if model.integer.any() else 0.0
+        tolerance = max(widest, tolerances.MILP_FEASIBILITY)
         cautious = replace(options, presolve=False, tolerance=tolerance)
         for solver in (highs.solve, scip.solve):
             yield run_once(solver, _widened(model), cautious, deadline, constant)
@@ -99,7 +104,7 @@ class Opinions:
         if outcome.values is None:
             return 0.0
         finest = np.abs(self.cost[self.cost != 0]).min(initial=1.0)
-        return AGREEMENT * float(np.abs(self.cost) @ np.abs(outcome.values) + finest)
+        return tolerances.AGREEMENT * float(np.abs(self.cost) @ np.abs(outcome.values) + finest)
 
 
 def run_once(
@@ -109,6 +114,7 @@ def run_once(
     deadline: float,
     constant: float = 0.0,
     start: Array | None = None,
+    warm: WarmStart | None = None,
 ) -> Outcome | None:
     """On the model scaled to suit a solver's tolerances; `constant` is added to its objective."""
     scale, (matrix, low, high) = model.cost_scale, model.scaled_rows()
@@ -118,7 +124,7 @@ def run_once(
         absolute_gap=options.absolute_gap * scale,
     )
     columns = Variables(model.lower, model.upper, model.integer)
-    task = Task(model.cost * scale, columns, matrix, low, high, scaled, start)
+    task = Task(model.cost * scale, columns, matrix, low, high, scaled, start, warm)
     outcome = run(solver, task, deadline, apart=options.master and len(low) > FRAGILE_ROWS)
     if outcome is None:
         return None

@@ -4,13 +4,14 @@ from contextlib import suppress
 
 import numpy as np
 
+from ..core import tolerances
+from ..core.arrays import Array, Sparse
 from ..core.errors import SolverError, seconds_left
-from ..core.problem import Array, Sparse, sum_error, with_rounding
+from ..core.tolerances import sum_error, with_rounding
 from .cbc import QUICK, solve_pulp
 from .knapsack import TooManyStates
 from .lp import solve_lp
 from .milp import Milp
-from .opinions import DELICATE
 
 MAX_ENTRIES = 5_000_000  # rows × states
 MAX_FLIPPED = 62  # items; a state names its flips in one integer
@@ -19,7 +20,7 @@ MAX_FLIPPED = 62  # items; a state names its flips in one integer
 def solve_packing(profit: Array, use: Array, capacity: Array, deadline: float) -> Array:
     """An optimal 0-1 vector within use·y ≤ capacity.
 
-    For any prices π ≥ 0, a packing is worth at most the bound π·capacity + Σ max(r, 0), with
+    For any duals π ≥ 0, a packing is worth at most the bound π·capacity + Σ max(r, 0), with
     r = profit − π·use, less |r_j| for each item packed against the sign of r_j. So take the items
     by rising |r|, and keep the sets of flips that could still beat the best packing seen.
     """
@@ -32,9 +33,9 @@ def solve_packing(profit: Array, use: Array, capacity: Array, deadline: float) -
     lp = solve_lp(-p / p.max(), use / scale[:, None], capacity / scale, (0, 1), deadline)
     if lp is None or lp.values is None or lp.duals is None:
         raise TooManyStates
-    prices = lp.duals * p.max() / scale
-    reduced, packed = p - prices @ use, lp.values > 1 - 1e-9
-    bound = prices @ capacity + np.maximum(reduced, 0).sum()
+    duals = lp.duals * p.max() / scale
+    reduced, packed = p - duals @ use, lp.values > 1 - 1e-9
+    bound = duals @ capacity + np.maximum(reduced, 0).sum()
     sign, noise = np.where(packed, -1.0, 1.0), 100 * sum_error(len(p)) * bound
     loss = -sign * reduced  # negative only by the LP's rounding, which `spare` allows for
     spare = bound - np.minimum(loss, 0).sum()
@@ -79,7 +80,10 @@ def branch_on_packing(profit: Array, use: Sparse, capacity: Array, deadline: flo
     """
     model = Milp()
     model.add_rows([(use, model.add_columns(0.0, profit > 0, True, -profit))], high=capacity)
-    if model.spread > DELICATE or (np.concatenate([profit, use.data, capacity]) % 1).any():
+    if (
+        model.spread > tolerances.MAX_SPREAD
+        or (np.concatenate([profit, use.data, capacity]) % 1).any()
+    ):
         raise TooManyStates
     with suppress(SolverError):
         outcome = solve_pulp(model, deadline, {}, QUICK)

@@ -3,7 +3,8 @@
 import numpy as np
 from scipy import sparse
 
-from ..core.problem import EPSILON, Array, Sparse, row_index, row_max
+from ..core.arrays import Array, Sparse, row_index, row_max
+from ..core.tolerances import EPSILON
 from .milp import Milp
 
 PASSES = 8
@@ -37,7 +38,7 @@ def implied_bounds(matrix: Sparse, limit: Array, box: Array, integer: Array) -> 
     return np.where(integer, [np.ceil(implied[0]), np.floor(implied[1])], implied)
 
 
-def tamed(model: Milp) -> tuple[Milp, float] | None:
+def tightened(model: Milp) -> tuple[Milp, float] | None:
     """A relaxation with moderate coefficients, and its objective's constant; None if infeasible.
 
     It is the same problem unless a term had to be dropped beside one far larger.
@@ -56,21 +57,24 @@ def tamed(model: Milp) -> tuple[Milp, float] | None:
     box = np.array(
         [np.fmax(box[0] - margin[0], model.lower), np.fmin(box[1] + margin[1], model.upper)]
     )
-    matrix, limit = _with_least_big_m(matrix, limit, box, model.integer)
+    matrix, limit = _with_tight_coefficients(matrix, limit, box, model.integer)
     matrix, limit = _without_small_terms(matrix, limit, box, WIDEST_ROW)
     cost, shift = _without_small_terms(
         sparse.csr_array(model.cost[None]), np.zeros(1), box, WIDEST_COSTS
     )
-    tame = Milp()
-    columns = tame.add_columns(box[0], box[1], model.integer, cost.toarray()[0])
-    tame.add_rows([(matrix, columns)], high=limit)
-    return tame, -float(shift[0])
+    relaxation = Milp()
+    columns = relaxation.add_columns(box[0], box[1], model.integer, cost.toarray()[0])
+    relaxation.add_rows([(matrix, columns)], high=limit)
+    return relaxation, -float(shift[0])
 
 
-def _with_least_big_m(
+def _with_tight_coefficients(
     matrix: Sparse, limit: Array, box: Array, integer: Array
 ) -> tuple[Sparse, Array]:
-    """No integer's coefficient need exceed the most by which its row can be broken."""
+    """No integer's coefficient need exceed the most by which its row can be broken.
+
+    This is coefficient tightening (Savelsbergh, ORSA Journal on Computing, 1994).
+    """
     rows, columns, a = row_index(matrix), matrix.indices, matrix.data
     end = np.where(a > 0, box[1, columns], box[0, columns])
     unlimited = np.bincount(rows, np.isinf(end), len(limit)) > 0

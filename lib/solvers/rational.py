@@ -7,8 +7,10 @@ from functools import lru_cache
 
 import numpy as np
 
+from ..core import tolerances
+from ..core.arrays import Array, largest
 from ..core.errors import seconds_left
-from ..core.problem import ROUNDING, Array, broken_rows, largest
+from ..core.problem import broken_rows
 from .milp import Milp, Outcome
 
 FAR = 10**80  # stands in for an infinite bound
@@ -79,7 +81,7 @@ def _row_errors(model: Milp, matrix: Array) -> Array:
     limits = np.array([model.low, model.high])
     limits[0, list(model.exact_low)] = 0.0
     total = terms.sum(axis=1) + np.where(rounded(limits), np.abs(limits), 0.0).max(axis=0)
-    return np.asarray(ROUNDING * total)
+    return np.asarray(tolerances.ROUNDING * total)
 
 
 def _first_tableau(model: Milp, matrix: Array, errors: Array) -> tuple[Tableau, int, int]:

@@ -52,7 +52,9 @@ def run(solver: Solver, task: Task, deadline: float, apart: bool = False) -> Out
     if long_rows > 20:
         task = replace(task, options=replace(task.options, presolve=False))
     outcome: Outcome | None = Outcome("stopped")
-    if task.matrix.nnz <= SMALL and long_rows <= 1 and not (_idle or apart):
+    # Once a run has needed the helper, the next is likely to; but a warm LP takes a few pivots.
+    likely_short = not _idle or (task.warm is not None and not task.integer.any())
+    if task.matrix.nnz <= SMALL and long_rows <= 1 and likely_short and not apart:
         outcome = solver(task, seconds)
     if outcome is None or outcome.status != "stopped" or time.perf_counter() >= deadline:
         return outcome

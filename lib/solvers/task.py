@@ -5,13 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.problem import Array, Sparse, Variables
+from ..core import tolerances
+from ..core.arrays import Array, Sparse
+from ..core.problem import Variables
 from .milp import Outcome
+from .warm import WarmStart
 
 
 @dataclass(frozen=True)
 class Options:
-    tolerance: float = 1e-9  # on rows and integrality
+    tolerance: float = tolerances.MILP_FEASIBILITY  # on rows and integrality
     presolve: bool = True
     gap: float = 0.0  # relative
     absolute_gap: float = 0.0
@@ -30,6 +33,12 @@ class Task:
     high: Array
     options: Options = Options()
     start: Array | None = None  # a known solution
+    warm: WarmStart | None = None  # of earlier tasks with this matrix; only HiGHS uses it
+
+    @property
+    def integer(self) -> Array:
+        """The columns that need branching, as a fixed one does not."""
+        return np.asarray(self.columns.integer & self.columns.free)
 
 
 # Given so many seconds. None if the run fails, or cannot tell unbounded from infeasible.

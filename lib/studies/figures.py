@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from analyze import whole_adjacency
+
 from ..files import store
-from ..gnn.graph import TYPES, whole_adjacency
+from ..gnn.graph import TYPES
 from ..gnn.model import graph_of, load_model
 from ..gnn.settings import PAPER
 from .tables import Study

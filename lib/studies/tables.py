@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 lazy from scipy.special import stdtrit
 
-from ..core.problem import Array
+from ..core.arrays import Array
 from ..files import store
 
 

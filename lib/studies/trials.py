@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from ..core.problem import Array, Bilevel
-from ..embed.embedding import embed_plain
+from ..core.arrays import Array
+from ..core.problem import Bilevel
+from ..embed.big_m import embed_plain
 from ..files import store
 from ..gnn.model import Model, graph_of
 from ..gnn.settings import Settings
-from ..learning.dataset import fingerprint
+from ..learning.dataset_file import fingerprint
 from ..learning.families import FAMILIES
-from ..learning.generators import tang_knapsack
+from ..learning.instances import tang_knapsack
 from ..solvers.milp import Milp
 
 
@@ -23,7 +24,7 @@ def source_digest() -> str:
     """Work that another version of the algorithms did is not this version's result."""
     package = Path(__file__).parent.parent
     scripts = [package.parent / f"{name}.py" for name in ("gen_data", "train", "embed_solve")]
-    files = [*package.glob("*/*.py"), *filter(Path.exists, scripts)]  # installed, they are inside
+    files = [*package.rglob("*.py"), *filter(Path.exists, scripts)]  # installed, they are inside
     texts = [f.read_bytes() for f in sorted(files) if f.parent.name != "studies"]
     return fingerprint([], *texts)
 

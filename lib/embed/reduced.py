@@ -1,16 +1,14 @@
-"""Write a circuit into a MILP: as published, or reduced to the units that are undecided."""
+"""Write a circuit into a MILP, with binaries only for the units that are undecided."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
-from ..core.problem import Array, Sparse, Variables
-from ..gnn.circuit import Circuit
+from ..core.arrays import Array, Sparse
 from ..solvers.milp import Milp
+from .big_m import padded
 from .ranges import Ranges
-
-PADDING = 1e-4  # solvers mis-solve ranges near their tolerances, and a wider one is still valid
 
 
 @dataclass(frozen=True)
@@ -32,34 +30,6 @@ class Linear:
     def negated(self) -> tuple[Sparse, Array]:
         """The term −matrix·columns of a row."""
         return -self.matrix, np.arange(self.matrix.shape[1])
-
-
-def _padded(low: Array, high: Array) -> tuple[Array, Array]:
-    return low - PADDING, high + PADDING
-
-
-def embed_plain(model: Milp, x: Array, prediction: Array, circuit: Circuit, box: Variables) -> int:
-    """Give every ReLU the variables z, h and δ and five rows; return the number of binaries.
-
-    z = W·v + b,  h ≥ z,  h ≥ 0,  h ≤ z − lo·(1 − δ),  h ≤ hi·δ,  with interval bounds lo, hi.
-    """
-    columns, lower, upper, binaries = x, box.lower, box.upper, 0
-    for layer in circuit.layers:
-        least, most = Variables(lower, upper, model.integer[columns]).span_of(layer.matrix)
-        low, high = _padded(least + layer.offset, most + layer.offset)
-        h = z = model.add_columns(low, high)
-        model.add_rows([(1.0, z), (-layer.matrix, columns)], layer.offset, layer.offset)
-        if layer.relu:
-            h, on = model.add_columns(np.zeros(len(z)), np.inf), model.add_binaries(len(z))
-            model.add_rows([(1.0, h), (-1.0, z)], low=0.0)
-            model.add_rows([(1.0, h)], low=0.0)
-            model.add_rows([(1.0, h), (-1.0, z), (-low, on)], high=-low)
-            model.add_rows([(1.0, h), (-high, on)], high=0.0)
-            low, high, binaries = np.maximum(low, 0), np.maximum(high, 0), binaries + len(z)
-        columns, lower, upper = np.append(columns, h), np.append(lower, low), np.append(upper, high)
-    terms = [(1.0, prediction), (-circuit.output[None], columns)]
-    model.add_rows(terms, circuit.constant, circuit.constant)
-    return binaries
 
 
 def embed_reduced(model: Milp, x: Array, prediction: Array, ranges: Ranges, minimised: bool) -> int:
@@ -90,7 +60,7 @@ def _decided_cases(model: Milp, x: Array, ranges: Ranges, v: Linear) -> list[Lin
     sums = [v.times(sparse.csr_array(folded.linear[None]), folded.constant)]
     if len(folded.owners):
         t = v.times(folded.products)
-        sums.append(_products(model, x[folded.owners], t, *_padded(folded.low, folded.high)))
+        sums.append(_products(model, x[folded.owners], t, *padded(folded.low, folded.high)))
     return sums
 
 
@@ -99,7 +69,7 @@ def _undecided_cases(
 ) -> Linear:
     """Σ weight·ReLU(base + u − high·away), where away is 1 if the owner takes the other case."""
     head, rows = ranges.head, np.arange(len(unit))
-    low, high = _padded(ranges.head_low[case, unit], ranges.head_high[case, unit])
+    low, high = padded(ranges.head_low[case, unit], ranges.head_high[case, unit])
     owner, weight = head.owner[unit], head.weight[unit]
     gate = high * (owner >= 0)
 
@@ -132,7 +102,7 @@ def _hidden_units(model: Milp, x: Array, ranges: Ranges, read: Array, minimised:
         out = z.times(sparse.diags_array(passed.astype(float), format="csr"))
         if own.any():
             z = z.times(sparse.eye_array(len(own), format="csr")[own])
-            low, high = _padded(ranges.low[layer.span][own], ranges.high[layer.span][own])
+            low, high = padded(ranges.low[layer.span][own], ranges.high[layer.span][own])
             if layer.relu:
                 columns = _relus(model, z, low, high, pushed_down[layer.span][own])
                 low = 0 * low

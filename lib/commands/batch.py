@@ -6,16 +6,16 @@ from contextlib import suppress
 from pathlib import Path
 lazy from concurrent.futures import CancelledError, Future
 
-from .bilevel.result import INTERRUPTED, Result
-from .core import interrupts
-from .core.console import is_terminal, reserve_standard_output, say
-from .core.errors import InputError, describe
-from .core.parallel import progress_bar, workers
-from .files.report import decision_lines, json_row, table_header, table_row
-from .files.solution import solution_paths, write_solution
-from .files.store import check_writable
-from .gnn.model import UnfitModel
-lazy from .core.workers import Pool
+from ..bilevel.result import INTERRUPTED, Result
+from ..core import interrupts
+from ..core.console import is_terminal, reserve_standard_output, say
+from ..core.errors import InputError, describe
+from ..core.parallel import progress_bar, workers
+from ..files.report import decision_lines, json_row, table_header, table_row
+from ..files.solution import solution_paths, write_solution
+from ..files.store import check_writable
+from ..gnn.model import UnfitModel
+lazy from ..core.workers import Pool
 
 type Attempt = Callable[[], Result]
 

@@ -1,0 +1,108 @@
+"""The follower's problem as a MILP that is built once, and solved again at each decision."""
+
+from contextlib import suppress
+from functools import cached_property
+
+import numpy as np
+
+from ..core import tolerances
+from ..core.arrays import Array, largest
+from ..core.errors import seconds_left
+from ..core.problem import Bilevel
+from ..solvers.certify import proved_point, solve_milp
+from ..solvers.knapsack import TooManyStates
+from ..solvers.milp import Milp
+from ..solvers.packing import branch_on_packing, solve_packing
+from ..solvers.warm import WarmStart
+from .interdiction_cuts import MAX_DENSE
+from .leader import high_point
+from .structure import Structure
+
+
+class FollowerMilp:
+    def __init__(self, structure: Structure) -> None:
+        self.structure, self.problem = structure, structure.problem
+        self._least_value: float | None = None
+
+    @cached_property
+    def model(self) -> Milp:
+        """x stays a column, because rhs − L·x in floating point can lose the digits that matter."""
+        problem, model = self.problem, Milp()
+        x, y = model.add_variables(problem.x), model.add_variables(problem.y)
+        model.add_level(problem.follower, x, y)
+        model.warm = WarmStart()
+        return model
+
+    def at(self, x: Array, profit: Array) -> Milp:
+        model = self.model.copy()
+        model.fix(np.arange(len(x)), x)
+        model.cost[len(x) :] = -profit
+        return model
+
+    def optimum(
+        self, x: Array, profit: Array, deadline: float, claimed: Array | None
+    ) -> Array | None:
+        """A y of most `profit`. With a `claimed` optimum, a second solver judges it by q."""
+        with suppress(TooManyStates):
+            return self._packing(x, profit, deadline, claimed is not None)
+        model = self.at(x, profit if claimed is None else self.problem.q)
+        point = None if claimed is None else np.append(x, claimed)
+        values = proved_point(solve_milp(model, deadline, claimed=point))
+        if values is None and (x % 1).any():
+            # A solver's x on the edge of the follower's region may have been rounded out of it.
+            # The rows are widened by half of what the check of a reply allows.
+            terms = abs(self.problem.follower.on_x) @ np.abs(x * (x % 1 > 0))
+            model.high = model.high + tolerances.CONTINUOUS_TERM / 2 * terms
+            values = proved_point(solve_milp(model, deadline, claimed=point))
+        return None if values is None else values[len(x) :]
+
+    def _packing(self, x: Array, profit: Array, deadline: float, second_opinion: bool) -> Array:
+        """By the algorithms for 0-1 packings of several rows, where they apply."""
+        packing = self.structure.interdiction
+        if not (packing and packing.is_packing and packing.is_binary) or packing.is_knapsack:
+            raise TooManyStates
+        # With more rows than items, as in an independent set, the LP bound prunes too little.
+        if len(packing.capacity) > min(len(profit), MAX_DENSE / len(profit)):
+            raise TooManyStates
+        profit = profit * packing.upper * packing.unblocked(x)
+        try:  # this lists the packings itself, so it needs no second opinion
+            return solve_packing(profit, packing.use.toarray(), packing.capacity, deadline)
+        except TooManyStates:
+            if second_opinion:
+                raise
+        return branch_on_packing(profit, packing.use, packing.capacity, deadline)
+
+    def least_value(self, deadline: float) -> float:
+        """A lower bound on φ(x), over all decisions that have a solution."""
+        if self._least_value is None:
+            self._least_value = _least_value(self.problem, deadline)
+        return self._least_value
+
+    def is_unbounded(self, deadline: float) -> bool:
+        """A ray that improves q·y does not depend on x, so then there is never an optimum."""
+        y, q, model = self.problem.y, self.problem.q, Milp()
+        ray = model.add_columns(-1.0 * np.isinf(y.lower), 1.0 * np.isinf(y.upper), cost=-q)
+        model.add_rows([(self.problem.follower.on_y, ray)], high=0.0)
+        outcome = solve_milp(model, deadline)
+        least_gain = tolerances.CONTINUOUS_GAIN * largest(q)
+        return outcome.status == "optimal" and -outcome.bound > least_gain
+
+
+def _least_value(problem: Bilevel, deadline: float) -> float:
+    """The least q·y over the high-point relaxation's LP, or the value of a y that suits every x."""
+    model, _, y = high_point(problem)
+    model.cost[y], model.integer = problem.q, np.zeros_like(model.integer)
+    bound = max(solve_milp(model, deadline).bound, problem.y.least(problem.q))
+    rows = problem.follower
+    room = rows.limit - problem.x.activity_bounds(rows.on_x)[1]
+    if (model.spread > tolerances.MAX_SPREAD or bound == -np.inf) and np.isfinite(room).all():
+        robust = Milp()
+        robust.add_rows([(rows.on_y, robust.add_variables(problem.y, -problem.q))], high=room)
+        if (values := solve_milp(robust, deadline, gap=0.1).values) is not None:
+            bound = max(bound, float(problem.q @ values))
+    seconds_left(deadline)
+    if bound == np.inf:  # the rows cannot be met, so any number will do
+        return 0.0
+    if bound.is_integer():
+        return bound
+    return bound - tolerances.LP_VALUE * (abs(bound) + largest(problem.q))

@@ -1,0 +1,43 @@
+"""The interface of each heuristic and each prover. portfolio/steps.py lists them."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+
+from .solve import Solve
+from .structure import Structure
+
+
+class Step(ABC):
+    """One object serves one solve. It offers solutions to it and, if it `proves`, bounds."""
+
+    name: str  # as `found_by` and `timings` report it
+    proves = False
+    _paused: Iterator[None] | None = None
+
+    def applies(self, structure: Structure) -> bool:
+        return True
+
+    @abstractmethod
+    def work(self, solve: Solve) -> Iterator[None]:
+        """All that the step does, with a `yield` wherever it can pause."""
+
+    def run(self, solve: Solve, seconds: float) -> bool:
+        """Work until the first pause after so many seconds. False if nothing is left to do."""
+        self._paused = self._paused or self.work(solve)
+        until = time.perf_counter() + seconds
+        return any(solve.done or time.perf_counter() >= until for _ in self._paused)
+
+
+class InOrder(Step):
+    """Provers of which each begins only if those before it have given up."""
+
+    proves = True
+
+    def __init__(self, name: str, *steps: Step) -> None:
+        self.name, self.steps = name, steps
+
+    def work(self, solve: Solve) -> Iterator[None]:
+        for step in self.steps:
+            if not solve.done and step.applies(solve.structure):
+                yield from step.work(solve)

@@ -1,0 +1,69 @@
+"""The optimistic rule: of its optimal replies, the follower takes the one best for the leader."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..core import tolerances
+from ..core.arrays import Array, decimal_gcd
+from ..core.errors import SolverError, Unbounded
+from ..core.problem import Reply
+from ..core.tolerances import sum_error
+from ..solvers.certify import exact_effort, is_feasible, proved_point, solve_milp
+from ..solvers.rational import solve_rational, within_reach
+from .follower import Follower
+from .leader import high_point
+from .structure import Structure
+
+
+def lexicographic_profit(structure: Structure) -> Array:
+    """W·q − g, whose maximum is the leader's favourite optimal reply; q where no W is exact.
+
+    In whole units, W exceeds any change in g·y, so the least gain in q·y still comes first.
+    """
+    problem, y = structure.problem, structure.problem.y
+    if structure.coupled or not (structure.linking.all() and y.integer.all() and y.finite):
+        return problem.q
+    q_unit, g_unit = decimal_gcd(problem.q), decimal_gcd(problem.g)
+    if q_unit is None or g_unit is None:
+        return problem.q
+    q, g = np.round(problem.q / q_unit), np.round(problem.g / g_unit)
+    joint = (np.abs(g) @ (y.upper - y.lower) + 1) * q - g
+    size = np.abs(joint) @ np.maximum(np.abs(y.lower), np.abs(y.upper))
+    resolves_one_unit = size * tolerances.MILP_PRECISION < 0.1
+    return np.asarray(joint) if resolves_one_unit else problem.q
+
+
+def break_ties(follower: Follower, reply: Reply, deadline: float, proved: bool = True) -> Reply:
+    """min f·x + g·y over all rows and q·y ≥ φ(x), with the linking part of x fixed.
+
+    Unless it must be `proved` the least, any solution will do where time or precision runs out.
+    """
+    problem, linking = follower.problem, follower.structure.linking
+    model, x, y = high_point(problem)
+    model.cost[x], model.cost[y] = problem.f, problem.g
+    model.fix(x[linking], reply.x[linking])
+    model.add_rows([(problem.q[None], y)], low=reply.value)
+
+    value, exact = reply.value, None
+    effort = exact_effort(model)  # the last digit of φ can move y far, so try to keep them all
+    # A continuous x is itself rounded, so exact arithmetic would only judge that rounding.
+    if within_reach(model, effort) and not (reply.x[linking] % 1).any():
+        own = solve_rational(follower.milp.at(reply.x, problem.q), effort, deadline)
+        if own is not None and own.exact is not None:
+            value, model.exact_low = -own.bound, {len(model.low) - 1: -own.exact}
+            exact = solve_rational(model, effort, deadline)
+    model.low[-1] -= sum_error(len(y)) * np.abs(problem.q) @ np.abs(reply.y)
+    outcome = exact or solve_milp(model, deadline)
+
+    if outcome.status == "unbounded" and is_feasible(model, deadline):
+        raise Unbounded
+    good_enough = not proved and outcome.values is not None
+    values = outcome.values if good_enough else proved_point(outcome)
+    if values is None:  # only exact arithmetic may overrule a reply that passed the check
+        return replace(reply, cost=np.inf) if exact else reply
+    best = follower.with_cost(values[x], values[y], value)
+    if best.cost == np.inf:
+        raise SolverError("the leader's favourite reply failed the check of its rows")
+    noise = tolerances.MILP_PRECISION * np.abs(problem.g) @ np.abs(reply.y)
+    return best if exact or best.cost < reply.cost - noise else reply

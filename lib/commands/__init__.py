@@ -1,0 +1,1 @@
+"""The flags, files and messages of the three main stages."""

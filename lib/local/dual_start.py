@@ -1,0 +1,21 @@
+"""A decision with no learning: the leader's best, were φ linear with the root LP's duals."""
+
+from collections.abc import Iterator
+
+from ..bilevel.leader import domains_of
+from ..bilevel.solve import Solve
+from ..bilevel.step import Step
+
+
+class DualStart(Step):
+    name = "prices"
+
+    def work(self, solve: Solve) -> Iterator[None]:
+        structure, deadline = solve.structure, solve.last_moment
+        damage = solve.follower.relaxation.root(deadline).damage
+        scores = solve.problem.f - structure.zero_sum * structure.kappa * damage
+        for domain in domains_of(structure):
+            x = domain.best(scores, deadline)
+            if x is None or solve.repair(x) is not None:
+                return
+            yield
