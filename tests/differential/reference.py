@@ -34,6 +34,7 @@ def by_scip(cost, matrix, low, high, lower, upper, integer):
     scip = pyscipopt.Model()
     scip.hideOutput()
     scip.setParam("numerics/feastol", 1e-7)
+    scip.setParam("limits/nodes", 100_000)  # on a rare thin problem it branches without end
     scip.setHeuristics(pyscipopt.SCIP_PARAMSETTING.OFF)
     scip.setSeparating(pyscipopt.SCIP_PARAMSETTING.OFF)
     columns = zip(integer, lower, upper, cost, strict=True)
