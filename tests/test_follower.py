@@ -9,7 +9,7 @@ from lib import from_interdiction
 from lib.bilevel.cuts import add_reply_cut
 from lib.bilevel.leader import high_point
 from lib.bilevel.structure import Structure
-from lib.learning.generators import assignment, multiknapsack
+from lib.learning.generators import assignment, max_flow, multiknapsack, regulator, shared_rows
 from lib.solvers.knapsack import solve_knapsack
 from lib.solvers.packing import solve_packing
 from lib.solvers.rational import solve_rational
@@ -118,3 +118,28 @@ def test_one_solve_breaks_the_ties_of_a_packing_follower(rows, monkeypatch):
         problem = from_interdiction(rng.integers(0, 3, 7), rng.integers(0, 4, (rows, 7)), 6, 1, 7)
         problem, x = replace(problem, g=rng.integers(-9, 10, 7) / 10), 1.0 * (rng.random(7) < 0.2)
         assert follower_of(problem).reply(x).cost == pytest.approx(enumerated_cost(problem, x))
+
+
+@pytest.mark.parametrize("apart", [False, True])
+@pytest.mark.parametrize("generate, n", [(max_flow, 6), (regulator, 12), (shared_rows, 12)])
+def test_a_warm_model_gives_the_values_of_a_cold_one(generate, n, apart, monkeypatch):
+    """`apart`: in the helper process, which keeps a model of its own."""
+    rng = np.random.default_rng(9)
+    problem = generate(n, rng)
+    xs = [problem.x.snap(rng.uniform(problem.x.lower, problem.x.upper) * 0.6) for _ in range(5)]
+    cold = [follower_of(problem).any_reply(x, np.inf) for x in xs]
+    if apart:
+        monkeypatch.setattr("lib.solvers.supervisor.SMALL", 0)
+    else:
+        monkeypatch.setattr("lib.solvers.supervisor._idle", [])
+    follower = follower_of(problem)
+    warm = [follower.any_reply(x, np.inf) for x in xs]
+    assert [r and r.value for r in warm] == pytest.approx([r and r.value for r in cold])
+    assert any(warm) and (follower.milp.model.warm.model is None) == apart
+
+
+def test_a_solve_cannot_edit_its_problem():
+    problem = small_knapsack(np.random.default_rng(0)).frozen()
+    for array in (problem.q, problem.x.upper, problem.follower.limit, problem.follower.on_y.data):
+        with pytest.raises(ValueError, match="read-only"):
+            array[0] = 0
