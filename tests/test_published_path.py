@@ -47,7 +47,7 @@ def listed(heading):
 
 @pytest.fixture
 def method():
-    return listed("The published path")
+    return listed("The published path") | listed("What it stands on")
 
 
 @pytest.fixture

@@ -1,1 +1,1 @@
-"""The follower, the leader's domain, and the state of one solve."""
+"""The kernel: what is recognised in a problem, its follower, and one solve."""

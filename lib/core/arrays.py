@@ -36,7 +36,7 @@ def ratio(top: Array | float, bottom: Array | float) -> Array:
 def unlocked(matrix: Sparse) -> Array:
     """Down, then up: whether a column can move that way without raising any row's activity.
 
-    These are the variable locks of Achterberg, Constraint Integer Programming (2007), section 3.3.
+    These are the variable locks of Achterberg, Constraint Integer Programming (2007).
     """
     columns, count = matrix.indices, matrix.shape[1]
     return np.array([np.bincount(columns, way * matrix.data > 0, count) == 0 for way in (-1, 1)])

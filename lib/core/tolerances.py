@@ -21,8 +21,9 @@ CONTINUOUS_TERM = 1e-12
 # One run of a solver.
 MILP_FEASIBILITY = 1e-9  # what we ask for, on rows and on integrality
 LP_FEASIBILITY = 1e-7  # what we ask for where no proof rests on the run
-MILP_PRECISION = 1e-9  # a MILP is solved once cost − bound ≤ this·(Σ |c_j·v_j| + min |c_j|)
-AGREEMENT = 1e-5  # two runs agree if their bounds differ by at most this·(Σ |c_j·v_j| + min |c_j|)
+# For min c·v, let S = Σ |c_j·v_j| + min(1, min |c_j|).
+MILP_PRECISION = 1e-9  # it is solved once c·v − bound ≤ this·S
+AGREEMENT = 1e-5  # two runs agree if their bounds differ by at most this·S
 MAX_SPREAD = 1e5  # of a model's numbers: past it, one run is no proof
 MAX_TIGHTENED_SPREAD = 1e7  # past it, even after presolve, two runs have been wrong together
 LP_VALUE = 1e-6  # a bound z from an LP is moved outwards by this·(|z| + its unit)
