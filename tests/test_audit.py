@@ -16,7 +16,7 @@ from lib.solvers.milp import Milp, Outcome
 @pytest.fixture
 def in_process(monkeypatch, no_exact_arithmetic):
     """So that a solver can be replaced by a faulty one."""
-    monkeypatch.setattr(supervisor, "_idle", [])
+    monkeypatch.setattr(supervisor.helpers, "idle", [])
 
 
 def shared_row():

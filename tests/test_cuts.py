@@ -5,47 +5,25 @@ A solve cannot show this: its bound never rises above the incumbent, which hides
 
 import numpy as np
 import pytest
-from helpers import follower_of, grid, holds, tiny_bilevel
+from helpers import grid, holds, tiny_bilevel
 from scipy import optimize, sparse
 
 from lib import from_arrays
-from lib.bilevel import cuts
-from lib.bilevel.cuts import add_reply_cut
-from lib.bilevel.leader import high_point
 from lib.bilevel.solve import Solve
-from lib.bilevel.structure import Structure
 from lib.core.problem import Reply
-from lib.exact.directions import Directions, undominated
-from lib.exact.masters import ReplyMaster
+from lib.cuts import value_function
+from lib.cuts.directions import Directions, ImprovingDirections
+from lib.cuts.disjunction import Disjunction, Linearisation
+from lib.cuts.interdiction import InterdictionCuts
+from lib.cuts.kkt import Complementarity
+from lib.cuts.master import Master
+from lib.cuts.no_good import no_good
+from lib.cuts.registry import SEPARATORS
+from lib.cuts.value_function import ValueFunctionCuts
+from lib.exact.separation import Separation
 
-
-def optimal_replies(problem):
-    """Every (x, y) in which y is optimal for the follower, by enumeration."""
-    ys = grid(problem.y)
-    for x in grid(problem.x):
-        feasible = ys[holds(problem.follower, x, ys)]
-        values = feasible @ problem.q
-        for y in feasible[values >= values.max(initial=-np.inf) - 1e-9]:
-            yield Reply(x, y, problem.q @ y, problem.f @ x + problem.g @ y)
-
-
-def solutions(problem, replies):
-    return [reply for reply in replies if holds(problem.leader, reply.x, reply.y[None])[0]]
-
-
-def admits(model, x, y):
-    """Whether some values of the cuts' own variables go with this point."""
-    point, lower, upper = np.append(x, y), model.lower.copy(), model.upper.copy()
-    lower[: len(point)] = upper[: len(point)] = point
-    rows = optimize.LinearConstraint(model.matrix, model.low, model.high)
-    bounds = optimize.Bounds(lower, upper)
-    return optimize.milp(
-        0 * lower, integrality=model.integer, bounds=bounds, constraints=rows
-    ).success
-
-
-def cut_off(model, points):
-    return sum(not admits(model, reply.x, reply.y) for reply in points)
+# The KKT conditions need a continuous follower, and have a test of their own.
+ON_INTEGERS = [kind for kind in SEPARATORS if kind is not Complementarity]
 
 
 def general_problems():
@@ -53,17 +31,17 @@ def general_problems():
 
 
 def interdiction_problems():
-    """Packings, and followers in which one item makes room for others."""
-    for seed in range(8):
-        rng = np.random.default_rng(seed)
-        least = 0 if seed < 2 else -4
+    """Packings, and followers in which one item makes room for others. Half are zero-sum."""
+    for seed in range(32):
+        rng = np.random.default_rng(seed // 2)
+        least = 0 if seed < 6 else -4
         use, profit = rng.integers(least, 6, (2, 4)), rng.integers(least, 9, 4)
         yield from_arrays(
             np.block([[np.zeros((2, 4)), use], [np.eye(4), np.eye(4)]]),
             row_upper=[*rng.integers(0, 6, 2), 1, 1, 1, 1],
             upper=1,
             integer=True,
-            objective=[0] * 4 + [*profit],
+            objective=[0] * 4 + [*(rng.integers(-5, 6, 4) if seed % 2 else profit)],
             follower_columns=range(4, 8),
             follower_rows=range(6),
             follower_objective=profit,
@@ -71,120 +49,144 @@ def interdiction_problems():
         )
 
 
-def with_reply_cuts(problem, follower, replies):
-    model, x, y = high_point(problem)
-    for reply in replies:
-        add_reply_cut(follower, model, x, y, reply, np.inf)
+def enumerated(problem):
+    """Each decision's optimal reply, with the y that are as good and those that are worse."""
+    ys = grid(problem.y)
+    for x in grid(problem.x):
+        if len(feasible := ys[holds(problem.follower, x, ys)]):
+            values = feasible @ problem.q
+            y, optimal = feasible[values.argmax()], values >= values.max() - 1e-9
+            allowed = holds(problem.leader, x, feasible)
+            reply = Reply(x, y, values.max(), problem.f @ x + problem.g @ y)
+            yield reply, feasible[optimal & allowed], feasible[~optimal & allowed]
+
+
+def point_of(master, x, y):
+    return np.append(x, master.problem.g @ y / master.unit if master.projected else y)
+
+
+def solutions(master):
+    found = enumerated(master.problem)
+    return [point_of(master, reply.x, y) for reply, optimal, _ in found for y in optimal]
+
+
+def admits(model, point):
+    """Whether some values of the cuts' own variables go with this point."""
+    lower, upper, given = model.lower.copy(), model.upper.copy(), slice(len(point))
+    if (point < lower[given]).any() or (point > upper[given]).any():
+        return False
+    lower[given] = upper[given] = point
+    rows = optimize.LinearConstraint(model.matrix, model.low, model.high)
+    bounds = optimize.Bounds(lower, upper)
+    return optimize.milp(
+        0 * lower, integrality=model.integer, bounds=bounds, constraints=rows
+    ).success
+
+
+def with_cuts(master, cuts):
+    model, rows = master.model.copy(), Linearisation(master.model)
+    for cut in cuts:
+        rows.add(cut)
+    rows.write_to(model)
     return model
 
 
-def general_follower(problem):
-    follower = follower_of(problem)
-    follower.structure.interdiction = None
-    return follower
+def separated(kind):
+    """On each problem: a master, its model with all cuts of this kind, and the points offered."""
+    for problem in [*general_problems(), *interdiction_problems()]:
+        master = Master(Solve(problem), problem.variables)
+        if not kind.applies(master):
+            continue
+        separator, offered = kind(master), []
+        cuts = list(separator.at_root())
+        for reply, _, worse in enumerated(problem):
+            master.solve.replies[reply.x.tobytes()] = reply
+            for y in worse[:2]:
+                offered.append(point := point_of(master, reply.x, y))
+                cuts += separator.at_any_point(point)
+                cuts += separator.at_any_point(0.7 * point)
+                cuts += separator.at_integral(point, reply, False)
+        yield master, with_cuts(master, cuts), offered
 
 
-def lost_to_value_cuts():
-    for problem in general_problems():
-        replies = list(optimal_replies(problem))
-        model = with_reply_cuts(problem, general_follower(problem), replies)
-        yield cut_off(model, solutions(problem, replies))
+def loses_a_solution(kind):
+    for master, model, _ in separated(kind):
+        if not all(admits(model, point) for point in solutions(master)):
+            return True
+    return False
 
 
-def lost_to_interdiction_cuts():
-    for problem in interdiction_problems():
-        replies, follower = list(optimal_replies(problem)), follower_of(problem)
-        assert follower.structure.interdiction.allows_zero
-        yield cut_off(with_reply_cuts(problem, follower, replies), replies)
+@pytest.mark.parametrize("kind", ON_INTEGERS)
+def test_no_solution_is_cut_off(kind):
+    assert not loses_a_solution(kind)
 
 
-def with_direction_cuts(problem):
-    """For every step between two values of y that earns."""
-    master, ys = ReplyMaster(Solve(problem), problem.variables, 0.0), grid(problem.y)
-    steps = np.unique((ys[:, None] - ys).reshape(-1, len(problem.y)), axis=0)
-    if (earning := steps @ problem.q > 1e-9).any():
-        master.add_directions(sparse.csr_array(steps[earning]))
-    return master.model
+@pytest.mark.parametrize("kind", ON_INTEGERS)
+def test_other_points_are_cut_off(kind):
+    """Those cuts that end a search by themselves must remove every point that they are shown."""
+    kept = [admits(model, point) for _, model, offered in separated(kind) for point in offered[:6]]
+    assert kept.count(False) >= 5
+    assert kind not in (ValueFunctionCuts, InterdictionCuts) or not any(kept)
 
 
-def lost_to_direction_cuts():
-    for problem in general_problems():
-        yield cut_off(with_direction_cuts(problem), solutions(problem, optimal_replies(problem)))
+def rows_break_one_step_later(monkeypatch):
+    def broken_rows(*given, real=value_function._broken_rows):
+        return [row._replace(low=row.low + 1) for row in real(*given)]
+
+    monkeypatch.setattr(value_function, "_broken_rows", broken_rows)
 
 
-@pytest.mark.parametrize(
-    "lost", [lost_to_value_cuts, lost_to_interdiction_cuts, lost_to_direction_cuts]
-)
-def test_no_solution_is_cut_off(lost):
-    assert not any(lost())
-
-
-def escapes_need_one_more(monkeypatch):
-    real = cuts._escapes
-    monkeypatch.setattr(cuts, "_escapes", lambda *given: (real(*given)[0], real(*given)[1] + 1))
-
-
-def nothing_leans_on_a_blocked_item(monkeypatch):
+def no_item_needs_another(monkeypatch):
     monkeypatch.setattr(
         "lib.bilevel.interdiction_cuts.dependants", lambda _, y, used: np.eye(len(used))
     )
 
 
-def rows_rule_out_a_step_too_late(monkeypatch):
-    def obstacles(self, W, real=Directions.obstacles):
-        direction, row, threshold = real(self, W)
-        return direction, row, threshold + self.units[row]
+def rows_block_a_direction_one_step_later(monkeypatch):
+    def cuts(self, W, real=Directions.cuts):
+        for cut in real(self, W):
+            yield Disjunction([term._replace(low=term.low + 1) for term in cut.terms])
 
-    monkeypatch.setattr(Directions, "obstacles", obstacles)
+    monkeypatch.setattr(Directions, "cuts", cuts)
 
 
 @pytest.mark.parametrize(
-    "lost, break_it",
+    "kind, break_it",
     [
-        (lost_to_value_cuts, escapes_need_one_more),
-        (lost_to_interdiction_cuts, nothing_leans_on_a_blocked_item),
-        (lost_to_direction_cuts, rows_rule_out_a_step_too_late),
+        (ValueFunctionCuts, rows_break_one_step_later),
+        (InterdictionCuts, no_item_needs_another),
+        (ImprovingDirections, rows_block_a_direction_one_step_later),
     ],
 )
-def test_a_cut_that_is_broken_on_purpose_is_noticed(lost, break_it, monkeypatch):
+def test_a_cut_that_is_broken_on_purpose_is_noticed(kind, break_it, monkeypatch):
     break_it(monkeypatch)
-    assert any(lost())
+    assert loses_a_solution(kind)
 
 
-def test_a_reply_cuts_off_each_worse_one_at_its_own_decision():
-    worse = 0
-    for problem in [*general_problems()[:5], *interdiction_problems()][:8]:
-        for reply in list(optimal_replies(problem))[:2]:
-            model, ys = with_reply_cuts(problem, follower_of(problem), [reply]), grid(problem.y)
-            for y in ys[
-                holds(problem.follower, reply.x, ys) & (ys @ problem.q < reply.value - 1e-9)
-            ]:
-                assert not admits(model, reply.x, y)
-                worse += 1
-    assert worse > 20
+def test_the_cuts_of_all_improving_directions_leave_just_the_solutions():
+    for problem in general_problems():
+        master, ys = Master(Solve(problem), problem.variables), grid(problem.y)
+        steps = np.unique((ys[:, None] - ys).reshape(-1, len(problem.y)), axis=0)
+        cuts = Directions(problem).cuts(sparse.csr_array(steps[steps @ problem.q > 1e-9]))
+        model = with_cuts(master, cuts)
+        for reply, optimal, worse in enumerated(problem):
+            assert all(admits(model, point_of(master, reply.x, y)) for y in optimal)
+            assert not any(admits(model, point_of(master, reply.x, y)) for y in worse[:1])
 
 
 def test_a_no_good_cut_removes_one_value_of_the_linking_variables_alone():
     for problem in general_problems()[:6]:
-        model, x, _ = high_point(problem)
-        points = solutions(problem, optimal_replies(problem))
+        master = Master(Solve(problem), problem.variables)
+        points, linking = solutions(master), np.flatnonzero(master.structure.linking)
         for gone in points[:1]:
-            cuts.add_no_good_cut(model, x, Structure(problem), gone.x)
+            model = with_cuts(master, [no_good(master.structure, gone[master.x])])
             for point in points:
-                differs = (point.x != gone.x)[Structure(problem).linking].any()
-                assert admits(model, point.x, point.y) == differs
+                assert admits(model, point) == (point != gone)[linking].any()
 
 
-def test_dominated_columns_keep_every_optimal_reply():
-    fixed = 0
-    for problem in general_problems():
-        box = undominated(problem)
-        fixed += (problem.y.free & ~box.free).sum()
-        assert all(box.contain(reply.y) for reply in optimal_replies(problem))
-    assert fixed > 0
-
-
-def test_the_kkt_rows_admit_the_optimum_of_an_lp_follower_and_no_worse_point():
+def test_the_kkt_rows_admit_the_optimum_of_an_lp_follower_and_no_worse_point(monkeypatch):
+    """With indicators. test_exact.py holds the SOS1 form to enumeration."""
+    monkeypatch.setattr("lib.exact.separation.SEPARATORS", [Complementarity])
     for seed in range(8):
         rng = np.random.default_rng(seed)
         use = rng.integers(0, 6, (3, 4)) * [1, 1, 1, -1]
@@ -199,9 +201,8 @@ def test_the_kkt_rows_admit_the_optimum_of_an_lp_follower_and_no_worse_point():
             follower_objective=profit,
             follower_maximises=True,
         )
-        master = ReplyMaster(Solve(problem), problem.variables, 0.0)
-        master.prepare()
+        model = Separation(Master(Solve(problem), problem.variables)).relaxation()
         for x in 2 * rng.random((3, 2)):
             best = optimize.linprog(-profit, use, 8 - on_x @ x, bounds=(0, 2)).x
-            assert admits(master.model, x, best)
-            assert not best.any() or not admits(master.model, x, 0.9 * best)
+            assert admits(model, np.append(x, best))
+            assert not best.any() or not admits(model, np.append(x, 0.9 * best))

@@ -1,3 +1,4 @@
+from collections import Counter
 from dataclasses import replace
 from itertools import combinations
 
@@ -18,12 +19,12 @@ from lib import from_arrays, from_interdiction, solve
 from lib.bilevel.solve import Solve
 from lib.bilevel.status import result_of
 from lib.bilevel.structure import Structure
-from lib.exact.cutting import bound_by_cuts
+from lib.exact.branch_and_bound import BranchAndBound
+from lib.exact.branch_and_cut import BranchAndCut
+from lib.exact.cutting import CuttingPlanes
 from lib.exact.dual import dual_of
-from lib.exact.endless import useful_box
 from lib.exact.items import knapsack_items
 from lib.exact.table import KnapsackTable, lagrangian_bound, lower_bound
-from lib.exact.tree import bound_by_tree
 from lib.learning.generators import (
     assignment,
     cover,
@@ -76,23 +77,31 @@ def test_random_problems_agree_with_enumeration():
     assert len(statuses) == 2
 
 
-def test_the_tree_alone_agrees_with_enumeration_and_its_bound_never_passes_the_optimum():
+@pytest.mark.parametrize("prover", [BranchAndBound, BranchAndCut])
+def test_a_tree_alone_agrees_with_enumeration_and_its_bound_never_passes_the_optimum(
+    prover, tree_at_any_size
+):
     for seed in range(150):
         problem = tiny_bilevel(np.random.default_rng(seed))
         state, optimum = Solve(problem), enumerated_optimum(problem)
-        for _ in bound_by_tree(state, useful_box(state)):
+        for _ in prover().work(state):
             assert optimum is None or state.bound <= problem.sense * (optimum - problem.offset)
-        assert state.closed and result_of(state).objective == pytest.approx(optimum), seed
+        assert result_of(state).objective == pytest.approx(optimum), seed
+        assert state.closed or (optimum is None and prover is BranchAndCut), seed
 
 
-def test_the_tree_and_the_cuts_prove_the_same_optimum_of_a_mixed_follower():
+def proved_cost(prover, problem):
+    prover().run(state := Solve(problem, 20), np.inf)
+    return state.cost if state.closed else np.nan
+
+
+def test_the_provers_agree_on_a_mixed_follower(tree_at_any_size):
     for seed in range(12):
-        problem, costs = shared_rows(4, np.random.default_rng(seed)), []
-        for bound in (bound_by_tree, bound_by_cuts):
-            state = Solve(replace(problem, x=replace(problem.x, upper=problem.x.upper.clip(0, 2))))
-            next((None for _ in bound(state, useful_box(state)) if state.closed), None)
-            costs.append(state.cost if state.closed else np.nan)
-        assert costs[0] == pytest.approx(costs[1], abs=1e-6), seed
+        problem = shared_rows(4, np.random.default_rng(seed))
+        problem = replace(problem, x=replace(problem.x, upper=problem.x.upper.clip(0, 2)))
+        expected = pytest.approx(proved_cost(BranchAndBound, problem), abs=1e-6)
+        assert proved_cost(BranchAndCut, problem) == expected, seed
+        assert proved_cost(CuttingPlanes, problem) == expected, seed
 
 
 def knapsack_variant(rng, n=7):
@@ -145,12 +154,11 @@ def least_cost(problem):
 
 
 @pytest.mark.parametrize("generate, n", [(cover, 6), (indep, 7), (multiknapsack, 7), (steer, 6)])
-def test_cuts_alone_prove_the_enumerated_optimum(generate, n):
+def test_cuts_alone_prove_the_enumerated_optimum(generate, n, tree_at_any_size):
     for seed in range(4):
         problem = generate(n, np.random.default_rng(seed))
-        state = Solve(problem)
-        next((None for _ in bound_by_cuts(state, useful_box(state)) if state.closed), None)
-        assert state.closed and state.cost == pytest.approx(least_cost(problem)), seed
+        for prover in (BranchAndCut, CuttingPlanes):
+            assert proved_cost(prover, problem) == pytest.approx(least_cost(problem)), seed
 
 
 @pytest.mark.parametrize("generate", [max_flow, shortest_path, assignment])
@@ -236,6 +244,16 @@ def test_lp_followers_agree_with_enumerated_tight_sets(reach):
         )
         statuses.add(result.status)
     assert len(statuses) == 2 + (reach == np.inf)
+
+
+def test_sos1_pairs_solve_lp_followers_with_and_without_bounds(tree_at_any_size):
+    proved = Counter()
+    for seed in range(150):
+        problem = tiny_lp(np.random.default_rng(seed), np.inf)
+        if problem.x.finite and not np.isnan(cost := proved_cost(BranchAndCut, problem)):
+            assert cost == pytest.approx(optimum_over_tight_sets(problem), abs=1e-6), seed
+            proved[problem.y.finite] += 1
+    assert min(proved[True], proved[False]) >= 10
 
 
 def test_an_optimum_that_is_not_attained_gets_a_close_solution_and_a_valid_bound():

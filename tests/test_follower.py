@@ -2,17 +2,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import enumerated_cost, follower_of, grid, holds, small_knapsack, tiny_bilevel
+from helpers import enumerated_cost, follower_of, grid, small_knapsack, tiny_bilevel
 from scipy import optimize
 
 from lib import from_interdiction
-from lib.bilevel.cuts import add_reply_cut
-from lib.bilevel.leader import high_point
 from lib.bilevel.structure import Structure
 from lib.learning.generators import assignment, max_flow, multiknapsack, regulator, shared_rows
 from lib.solvers.knapsack import solve_knapsack
 from lib.solvers.packing import solve_packing
-from lib.solvers.rational import solve_rational
 
 SUBSETS = (np.arange(2**12)[:, None] >> np.arange(12)) & 1
 
@@ -91,25 +88,6 @@ def test_assignment_follower_is_a_maximum_matching():
     )
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_a_cut_keeps_every_optimal_reply_and_binds_at_its_own_decision(seed):
-    rng = np.random.default_rng([8, seed])
-    problem = tiny_bilevel(rng) if seed % 3 else small_knapsack(rng, 4)
-    problem = replace(problem, leader=problem.leader[np.zeros(0, int)])
-    ys = grid(problem.y)
-    feasible = {tuple(x): ys[holds(problem.follower, x, ys)] for x in grid(problem.x)}
-    phi = {x: (replies @ problem.q).max() for x, replies in feasible.items() if len(replies)}
-    for own in list(phi)[::5][:2]:
-        model, x, y = high_point(problem)
-        follower = follower_of(problem)
-        add_reply_cut(follower, model, x, y, follower.reply(np.array(own)), np.inf)
-        model.cost[y] = problem.q
-        for decision, value in phi.items():
-            model.fix(x, decision)
-            least = solve_rational(model, 10**7, np.inf).bound
-            assert least == pytest.approx(value) if decision == own else least <= value + 1e-9
-
-
 @pytest.mark.parametrize("rows", [1, 2, 9])
 def test_one_solve_breaks_the_ties_of_a_packing_follower(rows, monkeypatch):
     monkeypatch.setattr("lib.bilevel.follower.break_ties", None)
@@ -131,7 +109,7 @@ def test_a_warm_model_gives_the_values_of_a_cold_one(generate, n, apart, monkeyp
     if apart:
         monkeypatch.setattr("lib.solvers.supervisor.SMALL", 0)
     else:
-        monkeypatch.setattr("lib.solvers.supervisor._idle", [])
+        monkeypatch.setattr("lib.solvers.supervisor.helpers.idle", [])
     follower = follower_of(problem)
     warm = [follower.any_reply(x, np.inf) for x in xs]
     assert [r and r.value for r in warm] == pytest.approx([r and r.value for r in cold])

@@ -9,7 +9,7 @@ import lib
 from hatch_build import with_installed_names
 
 # A package imports only from the layers before its own.
-LAYERS = ["core", "solvers", "bilevel", "files", "gnn", "embed", "local"]
+LAYERS = ["core", "solvers", "bilevel", "cuts", "files", "gnn", "embed", "local"]
 LAYERS += ["learning", "exact", "portfolio", "baselines", "studies", "methods", "cli", "commands"]
 
 

@@ -20,6 +20,7 @@ from lib import InputError, SolverError, evaluate, from_arrays, read, solve, tra
 from lib.bilevel.bounds import bounded
 from lib.solvers import supervisor
 from lib.solvers.certify import solve_milp
+from lib.solvers.helper_pool import HelperPool
 from lib.solvers.milp import Milp
 from lib.solvers.rational import as_typed, solve_rational
 
@@ -198,7 +199,7 @@ def test_a_late_failure_keeps_the_verified_solution(monkeypatch):
 
     problem = tiny_bilevel(np.random.default_rng(0), coupled=False)
     monkeypatch.setattr("lib.exact.cutting.bound_milp", crash)
-    monkeypatch.setattr("lib.exact.tree.solve_lp", crash)
+    monkeypatch.setattr("lib.exact.branch_and_bound.solve_lp", crash)
     monkeypatch.setattr("lib.exact.enumeration.listed_decisions", lambda _: None)
     result = solve(problem, method="exact")
     assert result.status == "feasible" and result.message.endswith("stopped early: HiGHS crashed")
@@ -214,10 +215,9 @@ def market_split(rows=5):
 
 
 def test_a_highs_that_ignores_its_limit_is_killed(monkeypatch):
-    monkeypatch.setattr(supervisor, "HELPER", "import time; time.sleep(600)")
-    monkeypatch.setattr(supervisor, "_idle", [])
+    monkeypatch.setattr(supervisor, "helpers", HelperPool("-c", "import time; time.sleep(600)"))
     assert solve_milp(market_split(), time.perf_counter() + 0.7).status == "stopped"
-    assert not supervisor._idle
+    assert not supervisor.helpers.idle
 
 
 def test_ctrl_c_ends_a_long_highs_solve_and_the_next_one_works():

@@ -80,7 +80,7 @@ def run_alone(position):
     range(len(list(single_steps()))),
     ids=[type(step).__name__ for step in single_steps()],
 )
-def test_a_step_states_no_false_bound_and_a_prover_finishes(position):
+def test_a_step_states_no_false_bound_and_a_prover_finishes(position, tree_at_any_size):
     runs = list(run_alone(position))
     assert len(runs) >= 4
     for step, solve in runs:

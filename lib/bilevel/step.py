@@ -2,7 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 
 from .solve import Solve
 from .structure import Structure
@@ -27,6 +27,11 @@ class Step(ABC):
         self._paused = self._paused or self.work(solve)
         until = time.perf_counter() + seconds
         return any(solve.done or time.perf_counter() >= until for _ in self._paused)
+
+    def close(self) -> None:
+        """Release what the paused work holds, such as a solver's process."""
+        if isinstance(self._paused, Generator):
+            self._paused.close()
 
 
 class InOrder(Step):

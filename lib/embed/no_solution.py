@@ -2,10 +2,13 @@
 
 import numpy as np
 
-from ..bilevel.cuts import CONTINUOUS_STEP, add_no_good_cut, add_reply_cut
 from ..bilevel.leader import Domain
 from ..bilevel.solve import Solve
 from ..core.problem import Reply
+from ..cuts.disjunction import Disjunction, Linearisation
+from ..cuts.interdiction import benders_cut
+from ..cuts.no_good import CONTINUOUS_STEP, no_good
+from ..cuts.value_function import value_function_cut
 
 MAX_NO_GOOD_CUTS = 100  # a network that errs so often knows nothing about feasibility here
 
@@ -20,11 +23,20 @@ def narrowed(domain: Domain, solve: Solve, reply: Reply | None) -> Domain | None
         return None if domain.with_follower else Domain(solve.structure, with_follower=True)
     if not domain.with_follower or domain.no_good_cuts >= MAX_NO_GOOD_CUTS:
         return None
-    model, x, y = domain.rows
-    add_reply_cut(solve.follower, model, x, y, reply, solve.last_moment, CONTINUOUS_STEP)
-    add_no_good_cut(model, x, solve.structure, reply.x)
+    model, _, _ = domain.rows
+    cuts = Linearisation(model)
+    cuts.add(_cut_from(reply, solve))
+    cuts.add(no_good(solve.structure, reply.x))
+    cuts.write_to(model)
     domain.no_good_cuts += 1
     return domain
+
+
+def _cut_from(reply: Reply, solve: Solve) -> Disjunction:
+    if (interdiction := solve.structure.interdiction) and interdiction.allows_zero:
+        return benders_cut(solve.problem, interdiction, reply)
+    least = solve.follower.milp.least_value(solve.last_moment)
+    return value_function_cut(solve.problem, reply, least, CONTINUOUS_STEP)
 
 
 def conclude_empty(domain: Domain, solve: Solve) -> None:

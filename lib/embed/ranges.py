@@ -58,14 +58,14 @@ class Region:
         order, rows = np.argsort(ratio, axis=1), np.arange(len(C))
         fitting = (np.cumsum(cost[order], axis=1) <= room).sum(axis=1)
         split = order[rows, np.minimum(fitting, len(free) - 1)]
-        price = np.maximum(-ratio[rows, split], 0) * (fitting < len(free))
-        reduced = C + np.outer(price, cost)
+        dual = np.maximum(-ratio[rows, split], 0) * (fitting < len(free))
+        reduced = C + np.outer(dual, cost)
         point = (reduced < 0).astype(float)
-        binding = price > 0
+        binding = dual > 0
         point[rows[binding], split[binding]] = 0
         share = (room - point[binding] @ cost) / cost[split[binding]]
         point[rows[binding], split[binding]] = np.clip(share, 0, 1)
-        return np.minimum(reduced, 0).sum(axis=1) - price * room, point, reduced
+        return np.minimum(reduced, 0).sum(axis=1) - dual * room, point, reduced
 
     def cut(self, slope: Array, ceiling: float) -> Region | None:
         """Add slope·x ≤ ceiling, and shrink the box by reduced costs; None if nothing is left."""

@@ -1,8 +1,8 @@
-"""The masters as a heuristic: most of x is held at the incumbent, and nothing is proved."""
+"""Large-neighbourhood search: the tree, with most of x held at the incumbent. Nothing is proved."""
 
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import numpy as np
 
@@ -13,11 +13,12 @@ from ..bilevel.step import Step
 from ..bilevel.structure import Structure
 from ..core.errors import OutOfTime
 from ..core.problem import Variables
-from ..solvers.certify import guess_milp
+from ..cuts.master import Master
 from .cutoff import FIRST_SECONDS
-from .endless import useful_box
 from .items import is_plain_knapsack
-from .masters import master_for
+from .separation import Separation
+from .tree import Tree
+from .unbounded import useful_box
 
 MARGIN = 1e-6  # of their range: how far continuous variables step past the edge of a reply
 GROWTH = 1.3
@@ -31,10 +32,10 @@ class Neighbourhoods(Step):
 
     def work(self, solve: Solve) -> Iterator[None]:
         if (box := useful_box(solve)).finite:
-            yield from (None for _ in search_neighbourhoods(solve, box))
+            yield from search_neighbourhoods(solve, box)
 
 
-def search_neighbourhoods(solve: Solve, box: Variables) -> Iterator[bool]:
+def search_neighbourhoods(solve: Solve, box: Variables) -> Iterator[None]:
     """After one that is searched in time comes a larger one; else a smaller one, with more time."""
     rng, n, seconds = np.random.default_rng(0), len(solve.problem.x), FIRST_SECONDS
     size, pool = max(n / 4, min(n, 20.0)), CutPool(solve)
@@ -46,21 +47,18 @@ def search_neighbourhoods(solve: Solve, box: Variables) -> Iterator[bool]:
             return
         size = min(size * GROWTH, n) if finished else max(size / GROWTH, 2.0)
         seconds *= 1.0 if finished else 1.15
-        yield True
+        yield
 
 
 def _search(solve: Solve, box: Variables, pool: CutPool, seconds: float) -> bool:
     """Whether it ended before so many seconds passed without a gain."""
-    master, start = master_for(solve, box, pool, MARGIN), time.perf_counter()
-    while not solve.done:
-        cutoff = solve.cost - 1e-7 * max(abs(solve.cost), 1) if solve.best else np.inf
-        model, deadline = master.relaxation(), max(start, solve.improved_at) + seconds
-        outcome = guess_milp(model, min(deadline, solve.last_moment), cutoff, gap=0.01)
-        if outcome.values is None or model.cost @ outcome.values >= cutoff:
-            return outcome.status != "stopped"
-        reply = solve.repair(outcome.values[master.x])
-        if reply is None or not master.separate(outcome.values, reply):
-            break
+    start, master = time.perf_counter(), Master(solve, box, sos1=True, margin=MARGIN, pool=pool)
+    with closing(Tree(Separation(master))) as tree:
+        while not (tree.exhausted or solve.done):
+            deadline = min(max(start, solve.improved_at) + seconds, solve.last_moment)
+            if time.perf_counter() >= deadline:
+                return False
+            tree.advance(deadline)
     return True
 
 

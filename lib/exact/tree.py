@@ -1,161 +1,108 @@
-"""Branch on the leader's integers, with an LP at each node and the exact reply at each leaf.
-
-It wins where few decisions pass the LP, but the follower's optimality makes a master slow.
-"""
-
-import heapq
-import time
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from itertools import count
+"""Branch and cut: one tree of SCIP's over a master, with cuts added as its points call for them."""
 
 import numpy as np
-from scipy import sparse
 
-from ..bilevel.solve import Solve
-from ..bilevel.step import Step
-from ..bilevel.structure import Structure
-from ..bilevel.ties import break_ties
-from ..core.arrays import Array, largest, row_index, row_max
-from ..core.errors import seconds_left
-from ..core.problem import Variables
-from ..solvers.lp import solve_lp
-from ..solvers.presolve import implied_bounds
-from .endless import useful_box
-from .masters import few_decisions
+from ..core import tolerances
+from ..core.arrays import Array
+from ..solvers.milp import Inequality
+from ..solvers.scip_tree import ScipTree, Search
+from .cutoff import cutoff_for, just_below
+from .separation import Separation
 
-# It gives up where more nodes stay open than so many and a share of those done, or LPs are slow.
-FEW_OPEN, OPEN_SHARE, LP_SECONDS = 25, 1 / 3, 1.0
-MAX_ENTRIES = 5e6  # open nodes × variables
-REPLY_TOLERANCE = 1e-6  # a reply that passes the check may be a little better than φ
-NOISE = 1e-11  # of a sum's terms: far more than rounding can add to it
-PENALTY = 1e4  # for breaking the rows, relative to the largest cost
-
-
-@dataclass(frozen=True)
-class Node:
-    box: Array  # lower and upper, on x and y
-    least_sum: float  # of the linking variables
-
-
-class BranchAndBound(Step):
-    name, proves = "branching", True
-
-    def applies(self, structure: Structure) -> bool:
-        return structure.integer_linking and not structure.zero_sum
-
-    def work(self, solve: Solve) -> Iterator[None]:
-        if (box := useful_box(solve)).finite:
-            yield from (None for _ in bound_by_tree(solve, box))
-
-
-def bound_by_tree(solve: Solve, box: Variables) -> Iterator[bool]:
-    """Best first. `box` is finite, and the linking variables are integers."""
-    tree, order = Tree(solve, box), count()
-    allowed = np.inf if few_decisions(solve.structure) else FEW_OPEN
-    nodes = [(-np.inf, next(order), Node(np.array([box.lower, box.upper]), -np.inf))]
-    while nodes and not solve.closes(nodes[0][0]):
-        solve.prove(nodes[0][0])
-        if len(nodes) > min(allowed := allowed + OPEN_SHARE, MAX_ENTRIES / len(box)):
-            return
-        yield True
-        inherited, _, node = heapq.heappop(nodes)
-        if (relaxed := tree.relax(node, -np.inf)) is not None:
-            bound, node, point = relaxed
-            for child in tree.split(node, point):
-                heapq.heappush(nodes, (max(bound, inherited), next(order), child))
-    solve.prove(np.inf)
+SPARE_COLUMNS = 100  # for indicators, at least. When they run out, the tree starts again with more
 
 
 class Tree:
-    def __init__(self, solve: Solve, box: Variables) -> None:
-        """The rows of both levels, then Σ linking x ≥ `least_sum`, then q·y ≥ a value."""
-        problem, self.solve, self.integer = solve.problem, solve, box.integer
-        self.cost, self.linking = (
-            np.append(problem.f, problem.g),
-            np.flatnonzero(solve.structure.linking),
+    """It can be left and resumed. Whether its bound is a proof is for the caller to judge."""
+
+    def __init__(self, separation: Separation) -> None:
+        self.separation, self.master, self.solve = separation, separation.master, separation.solve
+        self.open_bound = -np.inf  # on the nodes that are still open
+        self.pruned_bound = np.inf  # on those that were left with a point that no cut removes
+        self.delicate = False  # whether the numbers spread too far for one run to be a proof
+        self._start()
+
+    def _start(self) -> None:
+        """SCIP takes new rows during its search, but the columns must be there from the start."""
+        model, cuts, master = self.separation.relaxation(), self.separation.cuts, self.master
+        self.delicate |= model.spread > tolerances.MAX_SPREAD
+        # One is always spare: if presolve could fix every column, SCIP would show us no point.
+        spare = 1 if master.projected else max(SPARE_COLUMNS, len(cuts.indicators))
+        model.add_binaries(spare)
+        self.most_indicators, self.rows_sent = len(cuts.indicators) + spare, len(cuts.rows)
+        search = Search(
+            shown=master.size,
+            every_node=any(separator.every_node for separator in self.separation.separators),
+            mostly_lazy=master.projected,
         )
-        own = [
-            np.append(solve.structure.linking, 0 * problem.q),
-            np.append(0 * problem.f, problem.q),
-        ]
-        levels = [problem.leader.matrix, problem.follower.matrix, -sparse.csr_array(own)]
-        matrix, size = sparse.vstack(levels, "csr"), np.maximum(abs(box.lower), abs(box.upper))
-        self.scale = row_max(row_index(matrix), matrix.data, matrix.shape[0])
-        self.scale[self.scale == 0] = 1.0
-        self.matrix = sparse.csc_array(sparse.diags_array(1 / self.scale) @ matrix)
-        self.limit = np.append(problem.leader.limit, problem.follower.limit)
-        self.margin = NOISE * (abs(self.matrix) @ size)
-        self.error, self.worst = NOISE * abs(self.cost) @ size, abs(self.cost) @ size + 1
+        self.scip = ScipTree(model, master.pairs, self.cutoff, search)
 
-    def relax(self, node: Node, value: float) -> tuple[float, Node, Array] | None:
-        """A bound, a smaller node and the LP's point; None if it holds no better solution.
-
-        With any prices π ≥ 0, cost·v ≥ (cost + πᵀA)·v − π·b, so no bound rests on the solver.
-        """
-        solve, box = self.solve, node.box.copy()
-        free = np.flatnonzero(box[0] < box[1])
-        limit = np.append(self.limit, [-node.least_sum, -value]) / self.scale
-        rows, point = np.flatnonzero(limit < np.inf), np.where(box[0] < box[1], 0.0, box[0])
-        limit = (limit + NOISE * abs(limit) + self.margin - self.matrix @ point)[rows]
-        matrix = sparse.csr_array(self.matrix[:, free])[rows]
-        implied = implied_bounds(matrix, limit, box[:, free], self.integer[free])
-        box[:, free] = np.maximum(box[0, free], implied[0]), np.minimum(box[1, free], implied[1])
-        if (box[0] > box[1]).any():
-            return None
-
-        unit = largest(self.cost)
-        deadline = min(time.perf_counter() + LP_SECONDS, solve.last_moment)
-        lp = solve_lp(
-            np.append(self.cost[free] / unit, PENALTY),  # so that there are always prices
-            sparse.hstack([matrix, -np.ones((len(rows), 1))]),
-            limit,
-            (np.append(box[0, free], 0.0), np.append(box[1, free], np.inf)),
-            deadline,
-            presolve=False,
+    @property
+    def cutoff(self) -> float:
+        """A prover must come upon the incumbent itself before it looks only for better ones."""
+        if self.master.margin:
+            return just_below(self.solve.cost, self.solve.structure)
+        return min(
+            cutoff_for(self.solve), just_below(self.separation.reached, self.solve.structure)
         )
-        seconds_left(deadline)
-        prices, point[free], reduced = 0 * limit, box[0, free], self.cost.copy()
-        if lp is not None and lp.values is not None and lp.duals is not None:
-            prices, point[free] = unit * lp.duals, lp.values[:-1]
-        reduced[free] += prices @ matrix
-        bound = float((reduced * box).min(axis=0).sum() - prices @ limit - self.error)
-        if solve.closes(bound) or (room := min(solve.cost, self.worst) - bound) < 0:
-            return None
-        # An integer cannot move so far from its cheaper bound that it costs more than the room.
-        dear = self.integer & (abs(reduced) * (box[1] - box[0]) > room)
-        play = np.floor(room / abs(reduced[dear]) + 1e-9)
-        low, high = box[:, dear]
-        box[:, dear] = np.where(reduced[dear] > 0, [low, low + play], [high - play, high])
-        return bound, replace(node, box=box), np.clip(point, *box)
 
-    def split(self, node: Node, point: Array) -> list[Node]:
-        """In two, on the linking variable that is furthest above its lower bound.
+    @property
+    def bound(self) -> float:
+        """On all solutions in the box."""
+        return min(self.open_bound, self.pruned_bound, self.cutoff)
 
-        If none is, that decision is settled, and the rest of the node has a larger sum.
-        """
-        lower, upper = node.box[:, self.linking]
-        raised = point[self.linking] - lower
-        if raised.max(initial=0.0) < 1e-6 and node.least_sum <= lower.sum():
-            self.settle(node)
-            return [replace(node, least_sum=lower.sum() + 1)] * bool((lower < upper).any())
-        if (lower == upper).all():
-            return []
-        i = np.argmax(np.where(lower < upper, raised, -1))
-        below, above = node.box.copy(), node.box.copy()
-        above[0, self.linking[i]] = lower[i] + max(np.ceil(raised[i] - 1e-6), 1)
-        below[1, self.linking[i]] = above[0, self.linking[i]] - 1
-        return [replace(node, box=above), replace(node, box=below)]
+    @property
+    def exhausted(self) -> bool:
+        return self.open_bound == np.inf
 
-    def settle(self, node: Node) -> None:
-        """The best solution at the node's lowest decision. Often φ alone shows that it is poor."""
-        solve, box, follower = self.solve, node.box.copy(), self.solve.follower
-        box[1, self.linking], x = box[0, self.linking], box[0, : len(solve.problem.x)] + 0.0
-        reply = solve.replies.get(x.tobytes()) or follower.any_reply(x, solve.last_moment)
-        if reply is None:
+    def advance(self, deadline: float) -> None:
+        """Deal with SCIP's next report, unless the deadline comes first."""
+        if (report := self.scip.advance(deadline)) is None:
             return
-        solve.offer(reply)
-        doubt = REPLY_TOLERANCE * abs(solve.problem.q) @ (abs(reply.y) + 1)
-        if self.relax(Node(box, -np.inf), reply.value - doubt):
-            reply = break_ties(follower, reply, solve.last_moment)
-        solve.adopt(reply)
+        self.open_bound = max(self.open_bound, report.bound)
+        match report.kind:
+            case "progress":
+                self.scip.answer(self.cutoff)
+            case "fractional":
+                self._separate(report.point)
+            case "integral":
+                self._enforce(report.point)
+            case "exhausted":
+                self.close()
+
+    def _separate(self, point: Array) -> None:
+        """A cut that is one row stays in the LP only while it binds. The others join the master."""
+        passing = []
+        for cut in self.separation.quick_cuts(point):
+            if len(cut.terms) != 1:
+                self.separation.cuts.add(cut)
+            elif cut.terms[0].spread <= tolerances.MAX_SPREAD:
+                passing += cut.terms
+        self._answer(passing, must_cut=False)
+
+    def _enforce(self, values: Array) -> None:
+        """Cut the point off, or prune its node. The point is the optimum of the node's LP."""
+        separation, model = self.separation, self.master.model
+        cost = float(model.cost[: len(values)] @ values)
+        point = model.box(np.arange(len(values))).snap(values)
+        cut_off = separation.add(separation.quick_cuts(point)) or separation.separate(point)
+        if not cut_off and cost < self.cutoff:
+            # The point is a solution, or rounding has let it slip past its cut.
+            separation.settle(point)
+            if cost < self.cutoff and not separation.exclude(point):
+                self.pruned_bound = min(self.pruned_bound, cost)
+        self._answer([], must_cut=True)
+
+    def _answer(self, passing: list[Inequality], must_cut: bool) -> None:
+        """With the master's new rows. If a point `must` be cut off and is not, its node ends."""
+        cuts = self.separation.cuts
+        if len(cuts.indicators) > self.most_indicators:
+            self.close()
+            self._start()
+            return
+        lasting, self.rows_sent = cuts.rows[self.rows_sent :], len(cuts.rows)
+        self.delicate |= any(row.spread > tolerances.MAX_SPREAD for row in lasting)
+        self.scip.answer(self.cutoff, lasting, passing, prune=must_cut and not lasting)
+
+    def close(self) -> None:
+        self.scip.close()

@@ -11,7 +11,7 @@ from embed_solve import NetworkSolve
 from ..bilevel.solve import Solve
 from ..bilevel.step import Step
 from ..bilevel.turns import turn
-from ..exact.endless import bound_by_branching, useful_box
+from ..exact.unbounded import bound_by_branching, useful_box
 from ..gnn.graph import GraphTooLarge
 from ..gnn.model import Model, load_model
 from ..local.dual_start import DualStart
@@ -44,7 +44,11 @@ def run_portfolio(solve: Solve, model: Model | None, solver: Any, limited: bool)
         solve.prove(solve.structure.least_cost)
         candidates = all_steps(score or dual_scorer(solve.follower))
         steps = [step for step in candidates if step.applies(solve.structure)]
-    take_turns(solve, steps, patient=limited or model is None)
+    try:
+        take_turns(solve, steps, patient=limited or model is None)
+    finally:
+        for step in steps:
+            step.close()
 
 
 def _bound_the_leader(solve: Solve) -> bool:

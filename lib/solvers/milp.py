@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,6 +23,34 @@ class Outcome:
     bound: float = -np.inf  # on the optimum
     exact: Fraction | None = None  # the optimum, where exact arithmetic found it
     duals: Array | None = None  # of an LP's rows
+
+
+class Inequality(NamedTuple):
+    """coefficients·v[columns] ≥ low."""
+
+    columns: Array
+    coefficients: Array
+    low: float
+
+    @classmethod
+    def from_dense(cls, coefficients: Array, low: float) -> Inequality:
+        """On the first columns of a model."""
+        (columns,) = coefficients.nonzero()
+        return cls(columns, coefficients[columns], float(low))
+
+    @classmethod
+    def from_row(cls, matrix: Sparse, row: int, low: float) -> Inequality:
+        entries = slice(matrix.indptr[row], matrix.indptr[row + 1])
+        return cls(matrix.indices[entries], matrix.data[entries], float(low))
+
+    def violation(self, point: Array) -> float:
+        return float(self.low - self.coefficients @ point[self.columns])
+
+    @property
+    def spread(self) -> float:
+        """As `Milp.spread` measures it in a row."""
+        sizes = np.abs(self.coefficients)
+        return float(sizes.max(initial=abs(self.low)) / sizes.min(initial=1.0))
 
 
 def moderate(size: ArrayLike) -> Array:
@@ -133,6 +161,15 @@ class Milp:
         self.low = np.append(self.low, np.broadcast_to(low, count))
         self.high = np.append(self.high, np.broadcast_to(high, count))
         self._extend(*blocks)
+
+    def add_inequalities(self, rows: Sequence[Inequality]) -> None:
+        if not rows:
+            return
+        columns, coefficients, low = zip(*rows, strict=True)
+        index = len(self.low) + np.repeat(np.arange(len(rows)), [len(row) for row in columns])
+        self.low = np.append(self.low, low)
+        self.high = np.append(self.high, np.full(len(rows), np.inf))
+        self._extend((index, np.concatenate(columns), np.concatenate(coefficients)))
 
     def add_level(self, rows: Rows, x: Array, y: Array) -> None:
         self.add_rows([(rows.on_x, x), (rows.on_y, y)], high=rows.limit)

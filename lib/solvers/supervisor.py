@@ -4,18 +4,14 @@ Neither hears Python's signals, and HiGHS's presolve ignores the clock. So only 
 small model runs in this process; the rest goes to a helper process, which can be killed.
 """
 
-import atexit
-import os
 import pickle
-import subprocess
-import sys
 import time
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from ..core.errors import SolverError, seconds_left
+from .helper_pool import HelperPool
 from .milp import Outcome
 from .programs import killed_after
 from .task import Solver, Task
@@ -42,7 +38,7 @@ try:
 finally:
     os._exit(1)
 """
-_idle: list[subprocess.Popen[bytes]] = []
+helpers = HelperPool("-c", HELPER)
 
 
 def run(solver: Solver, task: Task, deadline: float, apart: bool = False) -> Outcome | None:
@@ -53,13 +49,13 @@ def run(solver: Solver, task: Task, deadline: float, apart: bool = False) -> Out
         task = replace(task, options=replace(task.options, presolve=False))
     outcome: Outcome | None = Outcome("stopped")
     # Once a run has needed the helper, the next is likely to; but a warm LP takes a few pivots.
-    likely_short = not _idle or (task.warm is not None and not task.integer.any())
+    likely_short = not helpers.idle or (task.warm is not None and not task.integer.any())
     if task.matrix.nnz <= SMALL and long_rows <= 1 and likely_short and not apart:
         outcome = solver(task, seconds)
     if outcome is None or outcome.status != "stopped" or time.perf_counter() >= deadline:
         return outcome
 
-    helper = _take_helper()
+    helper = helpers.take()
     left = min(max(deadline - time.perf_counter(), 0.0), 1e6)
     with killed_after(helper, left) as killed:
         try:
@@ -71,32 +67,5 @@ def run(solver: Solver, task: Task, deadline: float, apart: bool = False) -> Out
             if not killed.is_set():
                 raise SolverError("a MILP solver crashed") from error
     if not killed.is_set():
-        _idle.append(helper)
+        helpers.idle.append(helper)
     return outcome
-
-
-def _take_helper() -> subprocess.Popen[bytes]:
-    """One that no other thread is using. It ends when its input closes, so also with us."""
-    try:
-        return _idle.pop()
-    except IndexError:
-        path = os.pathsep.join(map(str, [*sys.path, Path(__file__).parents[2]]))
-        return subprocess.Popen(
-            [sys.executable, "-P", "-c", HELPER],
-            env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": path},
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,  # a Ctrl-C at an idle prompt must not end it
-        )
-
-
-@atexit.register
-def _dismiss_helpers() -> None:
-    while _idle:
-        with _idle.pop() as helper:
-            helper.kill()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_idle.clear)

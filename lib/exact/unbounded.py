@@ -1,4 +1,7 @@
-"""Variables without bounds. No big-M is valid for them, so branch on the obstacles instead."""
+"""Variables without bounds. No big-M is valid for them, so a cut's terms are branched on instead.
+
+Each node is a certified MILP, since a verdict of unbounded or infeasible needs two runs that agree.
+"""
 
 import heapq
 from collections.abc import Iterator
@@ -12,13 +15,16 @@ from ..bilevel.bounds import completed
 from ..bilevel.leader import high_point
 from ..bilevel.solve import Solve
 from ..bilevel.ties import break_ties
+from ..core import tolerances
 from ..core.arrays import Array, largest
 from ..core.errors import Unbounded, seconds_left
 from ..core.problem import Rows, Variables
+from ..cuts.directions import Directions
+from ..cuts.dominated import undominated
 from ..solvers.certify import is_feasible, solve_milp
-from ..solvers.milp import Milp
+from ..solvers.milp import Inequality, Milp
 from .cutoff import cutoff_for
-from .directions import Directions, is_optimal, undominated
+from .separation import is_optimal
 
 FARTHEST = 1e6  # beyond the numbers in the rows: where a point of an unbounded part is sought
 
@@ -37,7 +43,7 @@ def useful_box(solve: Solve) -> Variables:
     return completed(box, [problem.leader, problem.follower, known], solve.last_moment)
 
 
-def bound_by_branching(solve: Solve) -> Iterator[bool]:
+def bound_by_branching(solve: Solve) -> Iterator[None]:
     """Best first. A part's point is a solution, or has an improving direction to split on."""
     if solve.follower.milp.is_unbounded(solve.last_moment):
         solve.prove(np.inf)
@@ -47,17 +53,17 @@ def bound_by_branching(solve: Solve) -> Iterator[bool]:
     parts = [(-np.inf, next(order), tree.root, near)]
     while parts and not solve.closes(parts[0][0]):
         solve.prove(min(parts[0][0], unsettled))
-        yield True
+        yield
         seconds_left(solve.last_moment)
         bound, _, part, radius = heapq.heappop(parts)
         outcome = solve_milp(part, solve.last_moment)
         bound = max(bound, outcome.bound)
         if bound == np.inf or solve.closes(bound):
             continue
-        endless = outcome.status == "unbounded"
-        point = _point_within(part, radius, solve.last_moment) if endless else outcome.values
-        pieces = None if point is None else tree.split(part, point, endless)
-        if pieces is None and endless and radius < FARTHEST * near:
+        unbounded = outcome.status == "unbounded"
+        point = _point_within(part, radius, solve.last_moment) if unbounded else outcome.values
+        pieces = None if point is None else tree.split(part, point, unbounded)
+        if pieces is None and unbounded and radius < FARTHEST * near:
             pieces, radius = [part], 10 * radius
         for piece in pieces or ():
             heapq.heappush(parts, (bound, next(order), piece, radius))
@@ -71,37 +77,43 @@ class Branching:
         self.root, self.x, self.y = high_point(replace(self.problem, y=undominated(self.problem)))
         self.root.cost = np.append(self.problem.f, self.problem.g)
 
-    def within(self, part: Milp, rows: Array, low: Array) -> Milp:
-        part = part.copy()
-        part.add_rows([(self.directions.rows.matrix[rows], np.append(self.x, self.y))], low=low)
-        return part
-
-    def split(self, part: Milp, point: Array, endless: bool) -> list[Milp] | None:
+    def split(self, part: Milp, point: Array, unbounded: bool) -> list[Milp] | None:
         """Pieces that hold all of the part's solutions but not its point, if such are found."""
         solve, directions, x, y = self.solve, self.directions, point[self.x], point[self.y]
         if (reply := solve.repair(x)) is None:
             return None
         if is_optimal(self.problem, y, reply):
             solve.offer(break_ties(solve.follower, reply, solve.last_moment))
-            if endless and self.stays_optimal_without_end(part, x, y):
+            if unbounded and self.has_unbounded_optimal_face(part, x, y):
                 raise Unbounded
             return None
         w = [*directions.continuous(x, y, solve.last_moment), reply.y - y][0]
-        _, rows, thresholds = directions.obstacles(sparse.csr_array(w[None]))
-        if (directions.rows.matrix[rows] @ point >= thresholds - 1e-9).any():
+        (cut,) = directions.cuts(sparse.csr_array(w[None]))
+        if any(term.violation(point) <= tolerances.MILP_FEASIBILITY for term in cut.terms):
             return None
-        return [self.within(part, rows[[i]], thresholds[[i]]) for i in range(len(rows))]
+        return [_with_rows(part, [term]) for term in cut.terms]
 
-    def stays_optimal_without_end(self, part: Milp, x: Array, y: Array) -> bool:
+    def has_unbounded_optimal_face(self, part: Milp, x: Array, y: Array) -> bool:
         """If q is a non-negative sum of the tight rows, any y that keeps them tight is optimal."""
         rows, q, deadline = self.directions.rows, self.problem.q, self.solve.last_moment
         tight, duals = np.flatnonzero(self.directions.slack(x, y) == 0), Milp()
-        prices = duals.add_columns(0.0, np.where(np.isin(np.arange(len(rows)), tight), np.inf, 0))
-        duals.add_rows([(rows.on_y.T, prices)], q, q)
-        if (values := solve_milp(duals, deadline).values if len(rows) else prices) is None:
+        multipliers = duals.add_columns(
+            0.0, np.where(np.isin(np.arange(len(rows)), tight), np.inf, 0)
+        )
+        duals.add_rows([(rows.on_y.T, multipliers)], q, q)
+        if (values := solve_milp(duals, deadline).values if len(rows) else multipliers) is None:
             return False
-        face = self.within(part, np.flatnonzero(values), rows.limit[values != 0])
+        active = np.flatnonzero(values)
+        face = _with_rows(
+            part, [Inequality.from_row(rows.matrix, r, rows.limit[r]) for r in active]
+        )
         return solve_milp(face, deadline).status == "unbounded" and is_feasible(face, deadline)
+
+
+def _with_rows(part: Milp, rows: list[Inequality]) -> Milp:
+    part = part.copy()
+    part.add_inequalities(rows)
+    return part
 
 
 def _point_within(part: Milp, radius: float, deadline: float) -> Array | None:

@@ -1,0 +1,1 @@
+"""Cuts that stand in for the follower's optimality. docs/cuts.md describes them."""

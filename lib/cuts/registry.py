@@ -1,0 +1,21 @@
+"""The kinds of cut. A new one is a subclass of `Separator` in its own file, and a line here."""
+
+from .directions import ImprovingDirections
+from .dominated import DominatedColumns
+from .greedy import GreedyInterdictionCuts
+from .interdiction import InterdictionCuts, ProjectedInterdictionCuts
+from .kkt import Complementarity
+from .separator import Separator
+from .value_function import ValueFunctionCuts
+
+# In the order in which they are asked. No-good cuts are not listed: one is valid only after the
+# search has settled its decision, so the search adds it.
+SEPARATORS: list[type[Separator]] = [
+    DominatedColumns,
+    Complementarity,
+    ImprovingDirections,
+    InterdictionCuts,
+    ProjectedInterdictionCuts,
+    GreedyInterdictionCuts,
+    ValueFunctionCuts,
+]

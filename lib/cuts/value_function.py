@@ -1,0 +1,113 @@
+"""Value-function cuts (Lozano and Smith, 2017).
+
+Inequality:  q·y ≥ q·ŷ,  or  L_r·x > rhs_r − F_r·ŷ for some row r of the follower.
+Condition:   ŷ is any point that meets the follower's bounds and integrality, such as a reply.
+Proof:       If no row r is broken, the follower could choose ŷ at x, so its optimum earns as much.
+
+A strict inequality is no row of a MILP. Where L_r·x moves in whole steps, it is rounded up to the
+next one. With continuous x it is relaxed to ≥, which is why such an optimum may not be attained.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from ..bilevel.structure import Structure
+from ..core.arrays import Array, decimal_gcd
+from ..core.problem import Bilevel, Reply
+from ..core.tolerances import ROUNDING, sum_error
+from ..solvers.milp import Inequality
+from .disjunction import Disjunction
+from .master import Master
+from .separator import Separator
+
+CONTINUOUS_NOISE = 1e-9  # of a term in a continuous variable: the solvers' tolerance on a reply
+MOST_STEPS = 1e6  # in a coefficient; with more, a solver's tolerance would swallow a step
+
+
+class ValueFunctionCuts(Separator):
+    def __init__(self, master: Master) -> None:
+        super().__init__(master)
+        self.met, self.cut = set[bytes](), set[bytes]()  # decisions
+        self.single_rows = is_single_row(master.structure)
+
+    @staticmethod
+    def applies(master: Master) -> bool:
+        """An interdiction cut is stronger, where there is one."""
+        return master.interdiction is None
+
+    def at_integral(self, point: Array, reply: Reply, cut_off: bool) -> Iterable[Disjunction]:
+        """It can need an indicator for each row, so it waits until other cuts let its x return."""
+        key = reply.x.tobytes()
+        returned = key in self.met and self.problem.y.integer.any()
+        self.met.add(key)
+        if key in self.cut or (cut_off and not (self.single_rows or returned)):
+            return []
+        least = self.master.solve.follower.milp.least_value(self.master.solve.last_moment)
+        self.cut.add(key)
+        return [value_function_cut(self.problem, reply, least, self.master.margin)]
+
+
+def is_single_row(structure: Structure) -> bool:
+    """Whether the cut needs no indicators: each row of the follower holds at most one binary x."""
+    problem = structure.problem
+    one_each = (np.diff(problem.follower.on_x.indptr) <= 1).all()
+    return bool(one_each and problem.x.binary[structure.linking].all())
+
+
+def value_function_cut(
+    problem: Bilevel, reply: Reply, least_value: float, margin: float = 0.0
+) -> Disjunction:
+    """`least_value` is a lower bound on φ.
+
+    With a `margin`, a continuous x must break a row by that share of its range. That loses some
+    solutions, but lets a heuristic move on.
+    """
+    on_y = np.append(np.zeros(len(problem.x)), problem.q)
+    earns_as_much = Inequality.from_dense(on_y, reply.value - allowance(problem, reply))
+    return Disjunction([earns_as_much, *_broken_rows(problem, reply, margin)], least_value)
+
+
+def allowance(problem: Bilevel, reply: Reply) -> float:
+    """How far rounding may have lifted q·ŷ; a cut must ask for that much less."""
+    terms = np.abs(problem.q * reply.y)
+    rounding = sum_error(len(terms)) if (terms % 1).any() else 0.0
+    return float(terms @ np.where(problem.y.integer, rounding, CONTINUOUS_NOISE))
+
+
+def _broken_rows(problem: Bilevel, reply: Reply, margin: float) -> list[Inequality]:
+    """Inequalities in x, of which one holds wherever ŷ is infeasible."""
+    rows, x = problem.follower, problem.x
+    # ŷ is feasible at x̂. Of the slack beyond that, count only what rounding cannot have made.
+    point, integer = np.append(reply.x, reply.y), problem.variables.integer
+    error = abs(rows.matrix) @ (np.abs(point) * np.where(integer, -ROUNDING / 10, CONTINUOUS_NOISE))
+    slack = np.maximum(rows.limit - rows.matrix @ point - np.maximum(error, -0.1), 0.0)
+    weakest: dict[tuple[bytes, bytes], Inequality] = {}
+
+    def note(columns: Array, coefficients: Array, rise: float) -> None:
+        key, low = (
+            (columns.tobytes(), coefficients.tobytes()),
+            coefficients @ reply.x[columns] + rise,
+        )
+        if key not in weakest or low < weakest[key].low:
+            weakest[key] = Inequality(columns, coefficients, float(low))
+
+    # A row that no x in the box can break needs no term; the last factor allows for rounding.
+    most = x.activity_bounds(rows.on_x)[1]
+    noise = CONTINUOUS_NOISE * (np.abs(most) + abs(rows.on_x) @ np.abs(reply.x))
+    breakable = most - rows.on_x @ reply.x + noise >= slack
+    for r in np.flatnonzero(breakable & (abs(rows.on_x) @ x.free > 0)).tolist():
+        entries = slice(*rows.on_x.indptr[r : r + 2])
+        columns, values = rows.on_x.indices[entries], rows.on_x.data[entries]
+        if not x.integer[columns].all():
+            reach = np.abs(values) @ (x.upper - x.lower)[columns]
+            note(columns, values, slack[r] + (margin * reach if margin else 0.0))
+            continue
+        step = abs(values[0]) if len(values) == 1 and values[0] % 1 == 0 else decimal_gcd(values)
+        if step is not None and np.abs(values).max() <= MOST_STEPS * step:
+            note(columns, np.round(values / step), np.floor(slack[r] / step) + 1)
+            continue
+        # The step is unknown, but the row breaks only if one of its terms grows.
+        for i, value in enumerate(values):
+            note(columns[i : i + 1], np.sign([value]), 1.0)
+    return list(weakest.values())
