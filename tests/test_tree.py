@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 import time
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -76,7 +77,8 @@ def test_a_tree_that_runs_out_of_indicator_columns_starts_again(
     problems = [shared_rows(8, np.random.default_rng(seed)) for seed in (1, 3)]
     states = [Solve(problem, 60) for problem in problems]
     for state in states:
-        BranchAndCut().run(state, np.inf)
+        with closing(BranchAndCut()) as step:
+            step.run(state, np.inf)
     assert len(started) > len(problems) and none_is_at_work(started)
     for state in states:
         expected = solve(state.problem, method="exact").objective

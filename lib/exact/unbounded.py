@@ -103,7 +103,7 @@ class Branching:
         duals.add_rows([(rows.on_y.T, multipliers)], q, q)
         if (values := solve_milp(duals, deadline).values if len(rows) else multipliers) is None:
             return False
-        active = np.flatnonzero(values)
+        active = np.flatnonzero(values).tolist()
         face = _with_rows(
             part, [Inequality.from_row(rows.matrix, r, rows.limit[r]) for r in active]
         )
