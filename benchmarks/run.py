@@ -14,11 +14,12 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 from knapsacks import knapsack, peers, scale, training
 from learning import network, tuning
 from measuring import Bench
+from provers import provers
 from solving import general, proofs, unsolved
 
 from lib.core.parallel import one_blas_thread, workers
 
-ALL = general, unsolved, proofs, network, tuning, knapsack, peers, scale, training
+ALL = general, unsolved, proofs, provers, network, tuning, knapsack, peers, scale, training
 PARTS = {part.__name__: part for part in ALL}
 
 if __name__ == "__main__":

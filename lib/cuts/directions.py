@@ -1,4 +1,4 @@
-"""Improving directions (Xu and Wang, 2014; Fischetti, Ljubić, Monaci and Sinnl, 2018).
+"""Improving directions (Xu and Wang, 2014; Fischetti, Ljubić, Monaci and Sinnl, 2017).
 
 Inequality:  L_r·x + F_r·y > rhs_r − F_r·w  for some row r with F_r·w > 0.
              The bounds of y count as rows.

@@ -155,5 +155,5 @@ def solve_rational(model: Milp, effort: int, deadline: float) -> Outcome | None:
     if largest(point) > math.isqrt(FAR):  # at the far end of a ray that costs nothing
         return None
     if errors.any() and broken_rows(*model.upper_rows, point, model.integer).any():
-        return None  # it leans on the widened rows
+        return None  # it relies on the widened rows
     return Outcome("optimal", point, float(least), least)
