@@ -26,7 +26,7 @@ PROVERS = {
 GROUPS = {  # of the library, by the names of their files
     "Knapsack interdiction": "K5030|interKP|interdiction",
     "Multi-knapsack interdiction": "weish|sento|pb7",
-    "Clique and firefighter": "tree-|rndgraph",
+    "Firefighter": "tree-|rndgraph",
     "General integer": "T1|miblp",
     "Dense mixed-integer": "bmilplib",
 }

@@ -157,7 +157,7 @@ def _search(model: Milp, deadline: float, gap: float, claimed: Array | None) -> 
 
 
 def _checked(model: Milp, point: Array, deadline: float) -> Array | None:
-    """The point with its integers rounded, and the rest solved again if it relies on a tolerance."""
+    """The point with its integers rounded, and the rest solved again if a row needs that."""
     rounded = model.snap(point)
     settled = model.integer.all() or (model.lower == model.upper)[model.integer].all()
     if not broken_rows(*model.upper_rows, rounded, model.integer | (not settled)).any():
