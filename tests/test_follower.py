@@ -5,10 +5,12 @@ import pytest
 from helpers import enumerated_cost, follower_of, grid, small_knapsack, tiny_bilevel
 from scipy import optimize
 
-from lib import from_interdiction
+from lib import SolverError, from_interdiction
 from lib.bilevel.structure import Structure
+from lib.bilevel.ties import break_ties
 from lib.learning.generators import assignment, max_flow, multiknapsack, regulator, shared_rows
 from lib.solvers.knapsack import solve_knapsack
+from lib.solvers.milp import Outcome
 from lib.solvers.packing import solve_packing
 
 SUBSETS = (np.arange(2**12)[:, None] >> np.arange(12)) & 1
@@ -121,3 +123,12 @@ def test_a_solve_cannot_edit_its_problem():
     for array in (problem.q, problem.x.upper, problem.follower.limit, problem.follower.on_y.data):
         with pytest.raises(ValueError, match="read-only"):
             array[0] = 0
+
+
+def test_a_decision_is_not_settled_by_solvers_that_miss_its_known_reply(monkeypatch):
+    follower = follower_of(regulator(10, np.random.default_rng(0)))
+    reply = follower.reply(follower.problem.x.lower)
+    monkeypatch.setattr("lib.bilevel.ties.solve_milp", lambda *_: Outcome("infeasible"))
+    assert break_ties(follower, reply, np.inf, proved=False) is reply
+    with pytest.raises(SolverError):
+        break_ties(follower, reply, np.inf)

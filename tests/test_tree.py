@@ -83,3 +83,12 @@ def test_a_tree_that_runs_out_of_indicator_columns_starts_again(
     for state in states:
         expected = solve(state.problem, method="exact").objective
         assert state.closed and result_of(state).objective == pytest.approx(expected)
+
+
+def test_numerical_trouble_proves_nothing_and_is_no_error(tree_at_any_size, monkeypatch):
+    stopped = scip_tree.Report("stopped", -np.inf, np.zeros(0))
+    monkeypatch.setattr(scip_tree.ScipTree, "advance", lambda *_: stopped)
+    state = Solve(multiknapsack(12, np.random.default_rng(0)), 60)
+    assert not BranchAndCut().run(state, np.inf) and state.bound == -np.inf
+    all_steps(None)[0].run(state, np.inf)
+    assert (result_of(state).status, result_of(state).message) == ("optimal", None)

@@ -87,7 +87,7 @@ def second_opinion(follower: Follower, reply: Reply, rival: Array | None, deadli
 
 
 def _replace(solve: Solve, wrong: Reply, right: Reply | None) -> None:
-    """The bound stays valid, because it never rose above the wrong reply's cost."""
+    """The bound stays valid: cuts and tie-breaks ask for q·y ≥ q·ŷ, which true replies meet."""
     notes = solve.notes
     solve.replies = {key: reply for key, reply in solve.replies.items() if reply is not wrong}
     solve.best, notes.failure = None, None

@@ -55,6 +55,12 @@ def break_ties(follower: Follower, reply: Reply, deadline: float, proved: bool =
             exact = solve_rational(model, effort, deadline)
     model.low[-1] -= sum_error(len(y)) * np.abs(problem.q) @ np.abs(reply.y)
     outcome = exact or solve_milp(model, deadline)
+    if outcome.status == "infeasible" and reply.cost < np.inf and not exact:
+        # The reply itself is a solution, so the solvers need more room on the row q·y ≥ φ(x).
+        model.low[-1] -= tolerances.TIE_ROOM * np.abs(problem.q) @ np.maximum(np.abs(reply.y), 1)
+        outcome = solve_milp(model, deadline)
+        if outcome.status == "infeasible" and proved:
+            raise SolverError("the solvers miss a tied reply that is known")
 
     if outcome.status == "unbounded" and is_feasible(model, deadline):
         raise Unbounded

@@ -39,6 +39,7 @@ BOUND_PRECISION = 1e-8  # a relaxation's bound that leaves a gap is lowered by t
 # The follower. y beats a reply ŷ if q·y − q·ŷ > Σ gain_j·|q_j|·max(|ŷ_j|, 1).
 INTEGER_GAIN = 1e-9
 CONTINUOUS_GAIN = 1e-6  # also the largest residual φ(x) − q·y, and the least gain of a ray
+TIE_ROOM = 1e-8  # the same, for a tie, where the solvers find none without it
 ZERO_SUM = 1e-12  # the objectives oppose if |g_j − κ·q_j| ≤ this·|κ·q_j| for each j
 
 # What the user gives.

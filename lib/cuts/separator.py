@@ -11,7 +11,7 @@ from .master import Master
 class Separator:
     """Each cut must hold at every bilevel-feasible point in the master's box."""
 
-    every_node = False  # whether `at_any_point` is worth a call at every node
+    every_node = False  # whether `at_any_point` also gets fractional points
 
     def __init__(self, master: Master) -> None:
         self.master, self.problem = master, master.problem
@@ -25,7 +25,7 @@ class Separator:
         return ()
 
     def at_any_point(self, point: Array) -> list[Disjunction]:
-        """Quick cuts, for a point that may be fractional. The tree tries them before a repair.
+        """Quick cuts, which only the tree asks for. It tries them before a repair.
 
         No cut may be returned for ever: it must be new, or clearly violated.
         """

@@ -47,7 +47,7 @@ class BranchAndCut(Step):
             while not (tree.exhausted or master.badly_scaled):
                 yield
                 tree.advance(min(time.perf_counter() + WAIT_SECONDS, solve.last_moment))
-                if tree.delicate or solve.contradicts(tree.bound):
+                if tree.delicate or tree.stopped or solve.contradicts(tree.bound):
                     return False
                 _record_bound(solve, tree)
         return master.badly_scaled and not solve.done

@@ -56,7 +56,7 @@ def _search(solve: Solve, box: Variables, pool: CutPool, seconds: float) -> bool
     with closing(Tree(Separation(master))) as tree:
         while not (tree.exhausted or solve.done):
             deadline = min(max(start, solve.improved_at) + seconds, solve.last_moment)
-            if time.perf_counter() >= deadline:
+            if tree.stopped or time.perf_counter() >= deadline:
                 return False
             tree.advance(deadline)
     return True

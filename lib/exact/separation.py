@@ -51,9 +51,11 @@ class Separation:
             self.cuts.add(cut)
         return len(self.cuts.rows) > known
 
-    def quick_cuts(self, point: Array) -> list[Disjunction]:
+    def quick_cuts(self, point: Array, fractional: bool = False) -> list[Disjunction]:
         """Those of the first separator that has any. They are not added."""
         for separator in self.separators:
+            if fractional and not separator.every_node:
+                continue
             if cuts := separator.at_any_point(point):
                 return cuts
         return []

@@ -20,6 +20,7 @@ class Tree:
         self.open_bound = -np.inf  # on the nodes that are still open
         self.pruned_bound = np.inf  # on those that were left with a point that no cut removes
         self.delicate = False  # whether the numbers spread too far for one run to be a proof
+        self.stopped = False  # by numerical trouble
         self._start()
 
     def _start(self) -> None:
@@ -67,13 +68,14 @@ class Tree:
                 self._separate(report.point)
             case "integral":
                 self._enforce(report.point)
-            case "exhausted":
+            case "exhausted" | "stopped":
+                self.stopped = report.kind == "stopped"
                 self.close()
 
     def _separate(self, point: Array) -> None:
         """A cut that is one row stays in the LP only while it binds. The others join the master."""
         passing = []
-        for cut in self.separation.quick_cuts(point):
+        for cut in self.separation.quick_cuts(point, fractional=True):
             if len(cut.terms) != 1:
                 self.separation.cuts.add(cut)
             elif cut.terms[0].spread <= tolerances.MAX_SPREAD:

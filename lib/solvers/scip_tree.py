@@ -40,15 +40,18 @@ class Search:
 
 @dataclass(frozen=True)
 class Report:
-    """`integral` points also meet the rows and the SOS1 pairs. `progress` has only a bound."""
+    """`integral` points also meet the rows and the SOS1 pairs. `progress` has only a bound.
 
-    kind: Literal["integral", "fractional", "progress", "exhausted"]
+    `stopped` says that SCIP has given up on numerical trouble.
+    """
+
+    kind: Literal["integral", "fractional", "progress", "exhausted", "stopped"]
     bound: float  # on the nodes that are still open
     point: Array
 
 
 class ScipTree:
-    """Call `advance` and `answer` in turns, until a report says that the tree is exhausted."""
+    """Call `advance` and `answer` in turns, until a report says that the tree has ended."""
 
     def __init__(
         self, model: Milp, pairs: Sequence[tuple[int, int]], cutoff: float, search: Search
@@ -74,9 +77,9 @@ class ScipTree:
         if (message := self.worker.receive(deadline)) is None:
             return None
         kind, bound, point = message
-        if kind in ("crashed", "stopped"):
+        if kind == "crashed":
             self.close()
-            raise SolverError(f"SCIP's tree {kind}")
+            raise SolverError("SCIP's tree crashed")
         return Report(kind, bound / self.scale, point)
 
     def answer(

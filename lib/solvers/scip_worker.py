@@ -16,6 +16,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -187,7 +188,8 @@ def search(parent: Parent, task: dict[str, Any]) -> None:
     handler = LazyRows(parent, variables, task)
     priorities = {"enfopriority": LAST, "chckpriority": LAST}
     model.includeConshdlr(handler, "lazy", "", sepafreq=1, needscons=False, **priorities)
-    model.optimizeNogil()
+    with suppress(Exception):  # its LP solver has given up; PySCIPOpt raises nothing more specific
+        model.optimizeNogil()
     # As no point is ever accepted, a tree that has been searched to its end is "infeasible".
     exhausted = model.getStatus() == "infeasible" and not handler.abandoned
     parent.send("exhausted" if exhausted else "stopped", np.inf if exhausted else -np.inf)
