@@ -111,6 +111,7 @@ class NetworkSolve:
 
         min f·x + g·y + λ·s   subject to the rows of both levels,  q·y ≥ φ_G(x) − s,  s ≥ 0,
         and for each ReLU  h ≥ z,  h ≥ 0,  h ≤ z − lo·(1 − δ),  h ≤ hi·δ,  δ binary.
+        That objective is λ·max(φ_G, 0) at its best y and s. We add φ_G, to break the ties below 0.
         """
         if not self.full:
             self.box = core(self.solve.structure, self.incumbent, *CORES[0])

@@ -12,16 +12,16 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from helpers import ROOT, enumerated_optimum, tiny_bilevel
+from helpers import ROOT, enumerated_optimum, follower_of, tiny_bilevel
 from rationals import trial
 from scipy import sparse
 
 from lib import InputError, SolverError, evaluate, from_arrays, read, solve, train
 from lib.bilevel.bounds import bounded
 from lib.solvers import supervisor
-from lib.solvers.certify import solve_milp
+from lib.solvers.certify import bound_milp, solve_milp
 from lib.solvers.helper_pool import HelperPool
-from lib.solvers.milp import Milp
+from lib.solvers.milp import Milp, Outcome
 from lib.solvers.rational import as_typed, solve_rational
 
 CASES = ROOT / "tests" / "cases"
@@ -238,7 +238,7 @@ import multiprocessing, pathlib, sys
 import highspy
 import numpy as np
 from lib.solvers import supervisor
-from lib.solvers.certify import solve_milp
+from lib.solvers.certify import bound_milp, solve_milp
 from lib.solvers.milp import Milp
 
 def own_run():
@@ -275,3 +275,24 @@ def test_deriving_bounds_counts_against_the_time_limit():
     assert (
         (apart.x.lower <= -1) & (apart.x.upper >= 1) & (apart.x.upper - apart.x.lower < 9)
     ).all()
+
+
+def test_a_checked_point_refutes_a_bound_that_nearly_agrees(no_exact_arithmetic, monkeypatch):
+    model = Milp()
+    columns = model.add_binaries(2)
+    model.cost[:] = 1_000_000, 1_000_005
+    model.add_rows([(np.ones((1, 2)), columns)], low=1.0)
+
+    def misses_the_optimum(task, seconds):
+        return Outcome("optimal", np.array([0.0, 1.0]), task.cost[1])
+
+    monkeypatch.setattr("lib.solvers.highs.solve", misses_the_optimum)
+    monkeypatch.setattr(supervisor.helpers, "idle", [])
+    assert bound_milp(model, np.inf, np.inf, confirm=True).bound == 1_000_000
+
+
+@pytest.mark.parametrize("slope, unbounded", [(1.0, True), (1 - 1e-10, False)])
+def test_a_ray_must_pass_more_than_a_solvers_tolerance(slope, unbounded, no_exact_arithmetic):
+    own = {"follower_columns": [1, 2], "follower_rows": [0, 1], "follower_objective": [-1, 0]}
+    problem = from_arrays([[0, 1, -1], [0, -slope, 1]], row_upper=[0, 1], objective=1, **own)
+    assert follower_of(problem).milp.is_unbounded(np.inf) == unbounded

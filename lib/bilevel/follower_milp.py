@@ -80,12 +80,16 @@ class FollowerMilp:
 
     def is_unbounded(self, deadline: float) -> bool:
         """A ray that improves q·y does not depend on x, so then there is never an optimum."""
-        y, q, model = self.problem.y, self.problem.q, Milp()
+        y, q, F, model = self.problem.y, self.problem.q, self.problem.follower.on_y, Milp()
         ray = model.add_columns(-1.0 * np.isinf(y.lower), 1.0 * np.isinf(y.upper), cost=-q)
-        model.add_rows([(self.problem.follower.on_y, ray)], high=0.0)
+        model.add_rows([(F, ray)], high=0.0)
         outcome = solve_milp(model, deadline)
         least_gain = tolerances.CONTINUOUS_GAIN * largest(q)
-        return outcome.status == "optimal" and -outcome.bound > least_gain
+        if outcome.values is None or q @ outcome.values <= least_gain:
+            return False
+        # A solver's tolerance would pass a direction that a row stops, if only far away.
+        terms = abs(F) @ np.abs(outcome.values)
+        return bool((F @ outcome.values <= tolerances.CANCELLED * terms).all())
 
 
 def _least_value(problem: Bilevel, deadline: float) -> float:

@@ -13,6 +13,7 @@ class Step(ABC):
 
     name: str  # as `found_by` and `timings` report it
     proves = False
+    repeats = False  # whether `work` begins again after it has ended, once there is a new reply
     _paused: Iterator[None] | None = None
 
     def applies(self, structure: Structure) -> bool:
@@ -26,7 +27,11 @@ class Step(ABC):
         """Work until the first pause after so many seconds. False if nothing is left to do."""
         self._paused = self._paused or self.work(solve)
         until = time.perf_counter() + seconds
-        return any(solve.done or time.perf_counter() >= until for _ in self._paused)
+        if any(solve.done or time.perf_counter() >= until for _ in self._paused):
+            return True
+        if self.repeats:
+            self._paused = None
+        return False
 
     def close(self) -> None:
         """Release what the paused work holds, such as a solver's process."""

@@ -1,4 +1,4 @@
-"""Improving directions (Xu and Wang, 2014; Fischetti, Ljubić, Monaci and Sinnl, 2017).
+"""Improving directions (Fischetti, Ljubić, Monaci and Sinnl, 2017).
 
 Inequality:  L_r·x + F_r·y > rhs_r − F_r·w  for some row r with F_r·w > 0.
              The bounds of y count as rows.
@@ -23,7 +23,7 @@ from ..bilevel.structure import Structure
 from ..core.arrays import Array, Sparse, decimal_gcd, largest, row_index, row_max
 from ..core.errors import OutOfTime
 from ..core.problem import Bilevel, Reply, Rows, Variables
-from ..core.tolerances import ROUNDING
+from ..core.tolerances import CANCELLED, ROUNDING
 from ..solvers.certify import guess_milp
 from ..solvers.milp import Inequality, Milp
 from .disjunction import Disjunction
@@ -31,7 +31,6 @@ from .master import Master
 from .separator import Separator
 from .value_function import is_single_row
 
-CANCELLED = 1e-12  # of its terms: a smaller sum is 0 but for rounding
 TIGHT = 1e-7  # of its terms: a smaller slack is none
 TRIES = 12  # for continuous directions at one point, each under other random weights
 SEARCH_SECONDS = 0.5  # for the directions at one point; a value-function cut can stand in

@@ -2,7 +2,7 @@
 
 In general it is the high-point relaxation, min f·x + g·y over the rows of both levels. In zero-sum
 interdiction the leader needs only the follower's value, so the master is projected onto x and one
-column η for g·y, as in Benders decomposition.
+column η for g·y, as in Benders decomposition. That column is scaled: g·y = unit·η.
 """
 
 import numpy as np

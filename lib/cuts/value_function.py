@@ -5,7 +5,7 @@ Condition:   ŷ is any point that meets the follower's bounds and integrality, s
 Proof:       If no row r is broken, the follower could choose ŷ at x, so its optimum earns as much.
 
 A strict inequality is no row of a MILP. Where L_r·x moves in whole steps, it is rounded up to the
-next one. With continuous x it is relaxed to ≥, which is why such an optimum may not be attained.
+next one. With continuous x it is relaxed to ≥, which can leave the gap open.
 """
 
 from collections.abc import Iterable

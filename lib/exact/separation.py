@@ -64,7 +64,7 @@ class Separation:
         """Repair the point's x, and add cuts against the point. Returns whether there are any."""
         solve, master = self.solve, self.master
         if (reply := solve.repair(point[master.x])) is None:
-            if solve.follower.milp.is_unbounded(solve.last_moment):
+            if solve.best is None and solve.follower.milp.is_unbounded(solve.last_moment):
                 solve.prove(np.inf)
             return False
         self.reached = min(self.reached, reply.cost)

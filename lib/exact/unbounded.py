@@ -45,7 +45,7 @@ def useful_box(solve: Solve) -> Variables:
 
 def bound_by_branching(solve: Solve) -> Iterator[None]:
     """Best first. A part's point is a solution, or has an improving direction to split on."""
-    if solve.follower.milp.is_unbounded(solve.last_moment):
+    if solve.best is None and solve.follower.milp.is_unbounded(solve.last_moment):
         solve.prove(np.inf)
         return
     tree, order, unsettled = Branching(solve), count(), np.inf

@@ -199,35 +199,35 @@ class GraphNetwork(Network):
         return out, backward
 
     def pool(self, batch: Batch, H: States) -> tuple[Array, Callable[[Array], States]]:
-        """g = [mean H_y ‖ mean H_x ‖ mean H_c], (G·S, 3d)."""
-        g = np.hstack([batch.total(t, H[t]) * batch.share[t] for t in TYPES])
+        """m = [mean H_y ‖ mean H_x ‖ mean H_c], (G·S, 3d)."""
+        m = np.hstack([batch.total(t, H[t]) * batch.share[t] for t in TYPES])
 
-        def backward(dg: Array) -> States:
-            parts = zip(TYPES, np.split(dg, 3, axis=1), strict=True)
+        def backward(dm: Array) -> States:
+            parts = zip(TYPES, np.split(dm, 3, axis=1), strict=True)
             return {t: batch.to_nodes(t, part * batch.share[t]) for t, part in parts}
 
-        return g, backward
+        return m, backward
 
     def broadcast(self, batch: Batch, H: States) -> tuple[States, Backward]:
-        """H̃_t = ReLU([H_t ‖ g]·W_t + b_t); the g part is computed once a graph."""
+        """H̃_t = ReLU([H_t ‖ m]·W_t + b_t); the m part is computed once a graph."""
         d, out = self.settings.width, {}
-        g, pool_backward = self.pool(batch, H)
+        m, pool_backward = self.pool(batch, H)
         for t in TYPES:
             W = self.W[f"broadcast.{t}.weight"]  # (4d, d)
             Z = H[t] @ W[:d]
-            Z += batch.to_nodes(t, g @ W[d:] + self.W[f"broadcast.{t}.bias"])
+            Z += batch.to_nodes(t, m @ W[d:] + self.W[f"broadcast.{t}.bias"])
             out[t] = relu(Z)
 
         def backward(dZ: States) -> States:
-            dg = np.zeros_like(g)
+            dm = np.zeros_like(m)
             for t in TYPES:
                 dZ[t] *= out[t] > 0
                 du = batch.total(t, dZ[t])  # (G·S, d)
                 self.dW[f"broadcast.{t}.weight"][:d] = H[t].T @ dZ[t]
-                self.dW[f"broadcast.{t}.weight"][d:] = g.T @ du
+                self.dW[f"broadcast.{t}.weight"][d:] = m.T @ du
                 self.dW[f"broadcast.{t}.bias"][...] = column_sums(du)
-                dg += du @ self.W[f"broadcast.{t}.weight"][d:].T
-            dH = pool_backward(dg)
+                dm += du @ self.W[f"broadcast.{t}.weight"][d:].T
+            dH = pool_backward(dm)
             for t in TYPES:
                 dH[t] += dZ[t] @ self.W[f"broadcast.{t}.weight"][:d].T
             return dH
@@ -235,9 +235,9 @@ class GraphNetwork(Network):
         return out, backward
 
     def readout(self, batch: Batch, H: States) -> tuple[Array, Callable[[Array], States]]:
-        """φ_G = size·(w·[mean H̃_y ‖ mean H̃_x ‖ mean H̃_c ‖ r1 ‖ r2] + b)."""
-        g, pool_backward = self.pool(batch, H)
-        summary, w = np.hstack([g, batch.extras]), self.W["readout.weight"]  # (G·S, 3d + 2)
+        """φ_G = size·(w·[mean H̃_y ‖ mean H̃_x ‖ mean H̃_c ‖ r1 ‖ r2] + b); the paper's size is 1."""
+        m, pool_backward = self.pool(batch, H)
+        summary, w = np.hstack([m, batch.extras]), self.W["readout.weight"]  # (G·S, 3d + 2)
         prediction = batch.size * (summary @ w + self.W["readout.bias"]).reshape(-1, batch.S)
 
         def backward(d_prediction: Array) -> States:

@@ -27,7 +27,7 @@ LEAST_SOLVES = 31  # so that a slow follower gets some search too
 class Refinement(Step):
     """The local search as a step. It has new moves whenever any step has found a new reply."""
 
-    name = "refinement"
+    name, repeats = "refinement", True
 
     def __init__(self, score: Scorer) -> None:
         self.score = score
@@ -37,7 +37,6 @@ class Refinement(Step):
         self.search = self.search or LocalSearch(solve, self.score)
         while self.search.run(solves=1):
             yield
-        self._paused = None  # so that the next turn begins here again
 
 
 class LocalSearch:

@@ -60,8 +60,13 @@ def bound_milp(
         if len(opinions.runs) >= opinions.needed:
             break
     runs = sorted(opinions.runs, key=lambda run: run.bound) or [Outcome("stopped")]
-    points = (model.snap(run.values) for run in runs if run.values is not None)
-    return replace(runs[0], values=next(points, None), bound=opinions.bound())
+    points = [model.snap(run.values) for run in runs if run.values is not None]
+    bound = opinions.bound()
+    if len(runs) > 1:  # runs that agree may still differ, and a point that passes refutes the other
+        for point in points:
+            if not broken_rows(*model.upper_rows, point, model.integer).any():
+                bound = min(bound, float(model.cost @ point))
+    return replace(runs[0], values=points[0] if points else None, bound=bound)
 
 
 def guess_milp(model: Milp, deadline: float, cutoff: float = np.inf, gap: float = 1e-4) -> Outcome:
