@@ -23,12 +23,12 @@ PROVERS = {
     "Branch and bound on x": BranchAndBound,
     "Knapsack table": KnapsackTable,
 }
-GROUPS = {  # of the library, by the names of their files
-    "Knapsack interdiction": "K5030|interKP|interdiction",
-    "Multi-knapsack interdiction": "weish|sento|pb7",
-    "Firefighter": "tree-|rndgraph",
-    "General integer": "T1|miblp",
-    "Dense mixed-integer": "bmilplib",
+GROUPS = {  # a folder, and a pattern for the names of its files
+    "Knapsack interdiction": ("knapsack", "(dcs100|fms100|largecap)_0[1-3]"),
+    "Multi-knapsack interdiction": ("library", "weish|sento|pb7"),
+    "Firefighter": ("library", "tree-|rndgraph"),
+    "General integer": ("library", "T1|miblp"),
+    "Dense mixed-integer": ("library", "bmilplib"),
 }
 
 
@@ -46,8 +46,8 @@ def alone(problem, callback, prover):
 
 def provers(bench):
     rows = []
-    for group, pattern in GROUPS.items():
-        cases = bench.cases("library", pattern)
+    for group, files in GROUPS.items():
+        cases = bench.cases(*files)
         rows.append([f"{group}: {len(cases)}"])
         for prover in PROVERS.values():
             runs = bench.run(cases, alone, prover=prover)

@@ -16,12 +16,14 @@ from helpers import (
 from lib import from_interdiction, load_model, solve, train
 from lib.bilevel.estimates import linear_estimate
 from lib.bilevel.leader import Domain
+from lib.bilevel.pool import CutPool
 from lib.bilevel.sensitivity import Violation, duals_from
 from lib.bilevel.solve import Solve
 from lib.bilevel.structure import Structure
 from lib.embed.surrogate import surrogate_of
 from lib.gnn.model import new_network
 from lib.learning.generators import cover, indep, multiknapsack, regulator, shared_rows
+from lib.local.cut_descent import descend_on_cuts
 from lib.local.moves import dual_scorer, ranked_moves
 from lib.local.screen import screen_for
 from lib.local.search import LocalSearch
@@ -112,3 +114,15 @@ def test_training_on_files_starts_from_the_shipped_weights_unless_it_is_the_cont
     assert np.abs(tuned.weights - shipped).max() < 0.02 < np.abs(control.weights - shipped).mean()
     result = solve(problem, tuned, refine=0)
     assert result.objective == result.network_objective == enumerated_cost(problem, result.x)
+
+
+def test_descent_on_cuts_repairs_only_decisions_that_no_known_cut_rules_out():
+    problem = cover(20, np.random.default_rng(0))
+    state = Solve(problem)
+    pool, first = CutPool(state), state.repair(np.zeros(len(problem.x)))
+    descend_on_cuts(state, pool, first.x, np.inf)
+    (totals, lost), replies = pool.arrays(), list(state.replies.values())
+    assert len(replies) > 2 and state.cost < first.cost
+    for count, reply in enumerate(replies[1:], 1):
+        bound = (totals[:count] - lost[:count] @ reply.x).max()
+        assert bound < min(earlier.cost for earlier in replies[:count]) and bound <= reply.cost

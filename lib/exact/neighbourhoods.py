@@ -1,7 +1,7 @@
-"""Large-neighbourhood search: the tree, with most of x held at the incumbent. Nothing is proved."""
+"""Large-neighbourhood search: a master, with most of x held at the incumbent. Nothing is proved."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 
 import numpy as np
@@ -14,14 +14,18 @@ from ..bilevel.structure import Structure
 from ..core.errors import OutOfTime
 from ..core.problem import Variables
 from ..cuts.master import Master
-from .cutoff import FIRST_SECONDS
+from ..local.cut_descent import descend_on_cuts
+from ..solvers.certify import guess_milp
+from .cutoff import FIRST_SECONDS, just_below
 from .items import is_plain_knapsack
 from .separation import Separation
 from .tree import Tree
 from .unbounded import useful_box
 
+DESCENT_SHARE = 4.0  # of a round's time: most gains come from the descent, which needs no MILP
 MARGIN = 1e-6  # of their range: how far continuous variables step past the edge of a reply
-GROWTH = 1.3
+GROWTH = 1.3  # of a neighbourhood: a few steps find the size that suits the time
+ROUND_GAP = 0.01  # the cuts are too rough for a master's last per cent to matter
 
 
 class Neighbourhoods(Step):
@@ -53,12 +57,39 @@ def search_neighbourhoods(solve: Solve, box: Variables) -> Iterator[None]:
 def _search(solve: Solve, box: Variables, pool: CutPool, seconds: float) -> bool:
     """Whether it ended before so many seconds passed without a gain."""
     start, master = time.perf_counter(), Master(solve, box, sos1=True, margin=MARGIN, pool=pool)
-    with closing(Tree(Separation(master))) as tree:
-        while not (tree.exhausted or solve.done):
-            deadline = min(max(start, solve.improved_at) + seconds, solve.last_moment)
-            if tree.stopped or time.perf_counter() >= deadline:
+
+    def deadline() -> float:
+        return min(max(start, solve.improved_at) + seconds, solve.last_moment)
+
+    search = _by_rounds if master.projected else _by_tree
+    return search(Separation(master), deadline)
+
+
+def _by_tree(separation: Separation, deadline: Callable[[], float]) -> bool:
+    with closing(Tree(separation)) as tree:
+        while not (tree.exhausted or separation.solve.done):
+            if tree.stopped or time.perf_counter() >= deadline():
                 return False
-            tree.advance(deadline)
+            tree.advance(deadline())
+    return True
+
+
+def _by_rounds(separation: Separation, deadline: Callable[[], float]) -> bool:
+    """Repair the master's optimum, descend from it, and solve the master again.
+
+    In interdiction that optimum is a far better guess than the first point that a tree comes upon.
+    """
+    solve, master = separation.solve, separation.master
+    while not solve.done:
+        start, cutoff = time.perf_counter(), just_below(solve.cost, solve.structure)
+        model = separation.relaxation()
+        outcome = guess_milp(model, deadline(), cutoff, ROUND_GAP)
+        if outcome.values is None or model.cost @ outcome.values >= cutoff:
+            return outcome.status != "stopped"
+        if not separation.separate(outcome.values[: master.size]):
+            break
+        until = min(start + (1 + DESCENT_SHARE) * (time.perf_counter() - start), solve.deadline)
+        descend_on_cuts(solve, master.pool, outcome.values[master.x], until)
     return True
 
 
