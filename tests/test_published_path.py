@@ -26,9 +26,9 @@ def note(code, offset):
 
 def log():
     monitor.set_events(monitor.PROFILER_ID, 0)
-    own = [path.relative_to(root).as_posix() for path in entered if path.is_relative_to(root)]
+    own = [path for path in entered if path.parent == root or path.is_relative_to(root / "lib")]
     with open("entered", "a") as file:
-        print(*own, file=file)
+        print(*(path.relative_to(root).as_posix() for path in own), file=file)
 
 monitor.use_tool_id(monitor.PROFILER_ID, "path")
 monitor.register_callback(monitor.PROFILER_ID, monitor.events.PY_START, note)
