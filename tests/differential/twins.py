@@ -10,15 +10,19 @@ from lib import from_arrays, from_interdiction
 
 
 def long_row(rng, count):
-    """Whole terms of few sizes, and a limit that the smallest of them fill exactly."""
+    """Whole terms of few sizes, and a limit that the smallest of them fill exactly.
+
+    A running sum of equal terms drifts past 10⁻¹⁴ in a fifth of all cases from 600 terms on, and
+    never below 300. So nearly all of the terms fit.
+    """
     sizes = rng.integers(1, 100) * np.array([1, 1, 2, 3])[: rng.integers(1, 5)]
     terms = rng.choice(sizes, count)
-    return terms, np.sort(terms)[: rng.integers(count // 2, count)].sum()
+    return terms, np.sort(terms)[: count - rng.integers(1, 60)].sum()
 
 
 def long_budget(rng, unit):
     """Interdiction in which the leader blocks hundreds of items."""
-    count = int(rng.integers(200, 600))
+    count = int(rng.integers(600, 800))
     cost, budget = long_row(rng, count)
     profit = np.ones(count) if rng.random() < 0.5 else rng.integers(1, 4, count)
     room = count - int((np.sort(cost).cumsum() <= budget).sum()) + 5
@@ -27,7 +31,7 @@ def long_budget(rng, unit):
 
 def long_capacity(rng, unit):
     """Interdiction in which the follower packs hundreds of items, in one row or two."""
-    count = int(rng.integers(200, 900))
+    count = int(rng.integers(700, 1000))
     weight, capacity = zip(
         *(long_row(rng, count) for _ in range(rng.choice([1, 1, 2]))), strict=True
     )
@@ -39,7 +43,7 @@ def long_capacity(rng, unit):
 
 def long_leader_row(rng, unit):
     """The leader earns by hundreds of binaries, and the follower takes one item that is left."""
-    count = int(rng.integers(200, 900))
+    count = int(rng.integers(700, 1000))
     cost, budget = long_row(rng, count)
     matrix = np.zeros((2, count + 1))
     matrix[0, :count], matrix[1, [0, count]] = cost / unit, 1
