@@ -2,10 +2,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from differential.twins import long_capacity
 from helpers import enumerated_cost, follower_of, grid, small_knapsack, tiny_bilevel
 from scipy import optimize
 
-from lib import SolverError, from_interdiction
+from lib import SolverError, from_interdiction, solve
 from lib.bilevel.structure import Structure
 from lib.bilevel.ties import break_ties
 from lib.learning.generators import assignment, max_flow, multiknapsack, regulator, shared_rows
@@ -132,3 +133,9 @@ def test_a_decision_is_not_settled_by_solvers_that_miss_its_known_reply(monkeypa
     assert break_ties(follower, reply, np.inf, proved=False) is reply
     with pytest.raises(SolverError):
         break_ties(follower, reply, np.inf)
+
+
+def test_a_packing_of_many_equal_items_does_not_stall():
+    problem = long_capacity(np.random.default_rng([11, 2908]), 1)
+    result = solve(problem, method="exact", time_limit=30)
+    assert (result.status, result.objective) == ("optimal", 713)

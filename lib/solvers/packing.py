@@ -85,6 +85,9 @@ def branch_on_packing(profit: Array, use: Sparse, capacity: Array, deadline: flo
         or (np.concatenate([profit, use.data, capacity]) % 1).any()
     ):
         raise TooManyStates
+    items = np.vstack([profit, use.toarray()])[:, profit > 0]
+    if 2 * np.unique(items, axis=1).shape[1] < items.shape[1]:
+        raise TooManyStates  # without presolve, it would try equal items in every order
     with suppress(SolverError):
         outcome = solve_pulp(model, deadline, {}, QUICK)
         if outcome.status == "optimal" and outcome.values is not None:
