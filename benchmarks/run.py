@@ -16,10 +16,12 @@ from learning import network, tuning
 from measuring import Bench
 from provers import provers
 from solving import general, proofs, unsolved
+from specialists import further, specialists
 
 from lib.core.parallel import one_blas_thread, workers
 
-ALL = general, unsolved, proofs, provers, network, tuning, knapsack, peers, scale, training
+ALL = specialists, further, general, unsolved, proofs, provers
+ALL += network, tuning, knapsack, peers, scale, training
 PARTS = {part.__name__: part for part in ALL}
 
 if __name__ == "__main__":
