@@ -146,7 +146,7 @@ def _run_method(solve: Solve, options: Options) -> None:
         with turn(solve, Enumeration.name):
             Enumeration().run(solve, np.inf)
         return
-    if not problem.variables.finite:
+    if not (problem.variables.finite or method in ("auto", "exact") and _is_plain_flow(solve)):
         derive = with_derived_bounds if method in ("auto", "exact") else bounded
         solve.restate(derive(problem, solve.last_moment))
     if method in ("auto", "exact"):
@@ -157,6 +157,12 @@ def _run_method(solve: Solve, options: Options) -> None:
         baselines = {"relaxation": solve_relaxation, "greedy": solve_greedy, "mibs": solve_mibs}
         with turn(solve, method):
             baselines[method](solve)
+
+
+def _is_plain_flow(solve: Solve) -> bool:
+    """Its arcs need no bounds, and those that rows imply can double from node to node."""
+    structure = solve.structure
+    return solve.problem.x.finite and structure.projectable and structure.flow_network is not None
 
 
 def _run_network(solve: Solve, model: Model, options: Options) -> None:

@@ -3,6 +3,7 @@
 A solve cannot show this: its bound never rises above the incumbent, which hides an invalid cut.
 """
 
+import games
 import numpy as np
 import pytest
 from helpers import grid, holds, tiny_bilevel
@@ -18,12 +19,14 @@ from lib.cuts.interdiction import InterdictionCuts
 from lib.cuts.kkt import Complementarity
 from lib.cuts.master import Master
 from lib.cuts.no_good import no_good
+from lib.cuts.paths import PathCuts
+from lib.cuts.projected import PooledInterdictionCuts
 from lib.cuts.registry import SEPARATORS
 from lib.cuts.value_function import ValueFunctionCuts
 from lib.exact.separation import Separation
 
-# The KKT conditions need a continuous follower, and have a test of their own.
-ON_INTEGERS = [kind for kind in SEPARATORS if kind is not Complementarity]
+# The KKT conditions and the cuts of paths need a continuous follower, and have tests of their own.
+ON_INTEGERS = [kind for kind in SEPARATORS if kind not in (Complementarity, PathCuts)]
 
 
 def general_problems():
@@ -62,7 +65,8 @@ def enumerated(problem):
 
 
 def point_of(master, x, y):
-    return np.append(x, master.problem.g @ y / master.unit if master.projected else y)
+    eta = master.structure.blocks.sums(master.problem.g * y) / master.unit
+    return np.append(x, eta if master.projected else y)
 
 
 def solutions(master):
@@ -137,9 +141,7 @@ def rows_break_one_step_later(monkeypatch):
 
 
 def no_item_needs_another(monkeypatch):
-    monkeypatch.setattr(
-        "lib.bilevel.interdiction_cuts.dependants", lambda _, y, used: np.eye(len(used))
-    )
+    monkeypatch.setattr("lib.bilevel.mending.ByDropping._gains_that_need", lambda *_: 0.0)
 
 
 def rows_block_a_direction_one_step_later(monkeypatch):
@@ -172,6 +174,25 @@ def test_the_cuts_of_all_improving_directions_leave_just_the_solutions():
         for reply, optimal, worse in enumerated(problem):
             assert all(admits(model, point_of(master, reply.x, y)) for y in optimal)
             assert not any(admits(model, point_of(master, reply.x, y)) for y in worse[:1])
+
+
+@pytest.mark.parametrize(
+    "kind, make",
+    [(PathCuts, games.delayed_paths), *((PooledInterdictionCuts, make) for make in games.GAMES)],
+)
+def test_a_projected_cut_keeps_every_solution_up_to_the_cutoff(kind, make):
+    for seed in range(3):
+        problem, xs, _, costs = games.valued(make, seed)
+        replies = list(map((state := Solve(problem)).repair, xs))
+        master, rng = Master(state, problem.x), np.random.default_rng(seed)
+        master.cutoff, separator = np.quantile(costs, 0.2) + 1e-6, kind(master)
+        points = np.array([point_of(master, reply.x, reply.y) for reply in replies])
+        probes = points - np.append(0 * xs[0], np.ones(len(master.eta)))
+        probes = [*probes, *rng.dirichlet(np.full(len(xs), 0.1), 10) @ probes]
+        rows = [cut.terms[0] for probe in probes for cut in separator.at_any_point(probe)]
+        assert len(rows) > len(xs)
+        for point in points[costs <= master.cutoff]:
+            assert max(row.violation(point) for row in rows) < 1e-7
 
 
 def test_a_no_good_cut_removes_one_value_of_the_linking_variables_alone():

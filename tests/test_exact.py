@@ -19,12 +19,14 @@ from lib import from_arrays, from_interdiction, solve
 from lib.bilevel.solve import Solve
 from lib.bilevel.status import result_of
 from lib.bilevel.structure import Structure
+from lib.exact import table as table_module
 from lib.exact.branch_and_bound import BranchAndBound
 from lib.exact.branch_and_cut import BranchAndCut
 from lib.exact.cutting import CuttingPlanes
 from lib.exact.dual import dual_of
 from lib.exact.items import knapsack_items
-from lib.exact.table import KnapsackTable, lagrangian_bound, lower_bound
+from lib.exact.knapsack_bounds import lagrangian_bound
+from lib.exact.table import KnapsackTable, lower_bound
 from lib.learning.generators import (
     assignment,
     cover,
@@ -36,6 +38,7 @@ from lib.learning.generators import (
     steer,
 )
 from lib.learning.instances import tang_knapsack
+from lib.portfolio.orientation import complemented, keeping
 from lib.portfolio.steps import all_steps
 from lib.solvers.certify import solve_milp
 
@@ -133,10 +136,27 @@ def test_the_table_alone_solves_any_knapsack_on_a_fine_or_coarse_grid(table_byte
     monkeypatch.setattr("lib.exact.table.TABLE_BYTES", [table_bytes])
     for seed in range(30):
         problem = knapsack_variant(np.random.default_rng(seed))
-        state, optimum = Solve(problem), enumerated_optimum(problem)
+        optimum, problem = (
+            enumerated_optimum(problem),
+            complemented(problem, keeping(Structure(problem))),
+        )
+        state = Solve(problem)
         KnapsackTable().run(state, np.inf)
         assert state.closed and result_of(state).objective == pytest.approx(optimum), seed
         assert optimum is None or lower_bound(problem) <= optimum + 1e-9
+
+
+def test_the_bound_on_overfull_decisions_is_valid_and_proves_a_roomy_knapsack():
+    for seed in range(12):
+        profit, weight, cost = np.random.default_rng(seed).integers(1, 101, (3, 9))
+        problem = from_interdiction(profit, weight, weight.sum() // 2, cost, cost.sum() // 3)
+        xs, follower = decisions(problem), follower_of(problem)
+        least = min(follower.reply(x).cost for x in xs if weight @ (1 - x) > weight.sum() // 2)
+        assert lagrangian_bound(knapsack_items(Structure(problem)), np.inf, 1e9) <= least
+    profit, weight, cost = np.random.default_rng(0).integers(1, 101, (3, 800))
+    roomy = from_interdiction(profit, weight, 0.6 * weight.sum(), cost, 0.6 * cost.sum())
+    table_module._bound_without_a_table(state := Solve(roomy), knapsack_items(Structure(roomy)))
+    assert state.closed
 
 
 def test_the_lagrangian_bound_is_valid_and_close_on_many_items():
@@ -355,7 +375,7 @@ def test_rounding_loses_no_solution_that_only_just_fits():
         follower_objective=[-1, -1],
     )
     for problem, optimum in ((at_its_bound, 100.3), (strict_row, 2), (kept, 1)):
-        result = bounded_alone(problem)
+        result = bounded_alone(complemented(problem, keeping(Structure(problem))))
         assert (result.status, result.objective) == ("optimal", pytest.approx(optimum))
 
 

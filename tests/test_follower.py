@@ -9,7 +9,7 @@ from scipy import optimize
 from lib import SolverError, from_interdiction, solve
 from lib.bilevel.structure import Structure
 from lib.bilevel.ties import break_ties
-from lib.learning.generators import assignment, max_flow, multiknapsack, regulator, shared_rows
+from lib.learning.generators import assignment, multiknapsack, regulator, shared_rows
 from lib.solvers.knapsack import solve_knapsack
 from lib.solvers.milp import Outcome
 from lib.solvers.packing import solve_packing
@@ -102,7 +102,7 @@ def test_one_solve_breaks_the_ties_of_a_packing_follower(rows, monkeypatch):
 
 
 @pytest.mark.parametrize("apart", [False, True])
-@pytest.mark.parametrize("generate, n", [(max_flow, 6), (regulator, 12), (shared_rows, 12)])
+@pytest.mark.parametrize("generate, n", [(regulator, 12), (shared_rows, 12)])
 def test_a_warm_model_gives_the_values_of_a_cold_one(generate, n, apart, monkeypatch):
     """`apart`: in the helper process, which keeps a model of its own."""
     rng = np.random.default_rng(9)
@@ -116,7 +116,8 @@ def test_a_warm_model_gives_the_values_of_a_cold_one(generate, n, apart, monkeyp
     follower = follower_of(problem)
     warm = [follower.any_reply(x, np.inf) for x in xs]
     assert [r and r.value for r in warm] == pytest.approx([r and r.value for r in cold])
-    assert any(warm) and (follower.milp.model.warm.model is None) == apart
+    parts = [part for _, part in follower.milp.parts] or [follower.milp]
+    assert any(warm) and all(part.model.warm.model is None for part in parts) == apart
 
 
 def test_a_solve_cannot_edit_its_problem():

@@ -121,8 +121,8 @@ def test_descent_on_cuts_repairs_only_decisions_that_no_known_cut_rules_out():
     state = Solve(problem)
     pool, first = CutPool(state), state.repair(np.zeros(len(problem.x)))
     descend_on_cuts(state, pool, first.x, np.inf)
-    (totals, lost), replies = pool.arrays(), list(state.replies.values())
+    replies = list(state.replies.values())
     assert len(replies) > 2 and state.cost < first.cost
     for count, reply in enumerate(replies[1:], 1):
-        bound = (totals[:count] - lost[:count] @ reply.x).max()
+        bound = pool.at(reply.x)[:count].max(axis=0).sum()
         assert bound < min(earlier.cost for earlier in replies[:count]) and bound <= reply.cost

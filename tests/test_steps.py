@@ -7,6 +7,7 @@ tests look at each bound as the step states it.
 from dataclasses import replace
 from functools import cache
 
+import games
 import numpy as np
 import pytest
 from helpers import decisions, enumerated_optimum, follower_of, small_knapsack, tiny_bilevel
@@ -49,10 +50,16 @@ def problems():
     sizes = {"cover": 6, "indep": 7, "multiknapsack": 7, "steer": 6, "max_flow": 2, "assignment": 3}
     for seed in range(2):
         rng = np.random.default_rng([21, seed])
-        games = [getattr(generators, family)(n, rng) for family, n in sizes.items()]
-        for problem in [*games, small_knapsack(rng), small_knapsack(rng)]:
+        drawn = [getattr(generators, family)(n, rng) for family, n in sizes.items()]
+        for problem in [*drawn, small_knapsack(rng), small_knapsack(rng)]:
             follower = follower_of(problem)
             found += [(problem, min(follower.reply(x).cost for x in decisions(problem)))]
+    kinds = games.max_flow, games.delayed_paths, games.nearest_site, games.shortage, games.switching
+    for make in kinds:
+        for problem, _, _, costs in (
+            games.valued(make, seed) for seed in range(2 + 2 * (make is games.switching))
+        ):
+            found += [(problem, costs.min())]
     return found
 
 
@@ -89,10 +96,11 @@ def test_a_step_states_no_false_bound_and_a_prover_finishes(position, tree_at_an
 
 
 def test_a_false_bound_is_noticed(monkeypatch):
+    position = [type(step) for step in single_steps()].index(table.KnapsackTable)
     real = table.bound_table
     monkeypatch.setattr(table, "bound_table", lambda *given: 1.5 * real(*given))
     monkeypatch.setattr(table, "PAUSE_EVERY", 0)
-    assert any(solve.highest > solve.optimum + 1e-6 for _, solve in run_alone(0))
+    assert any(solve.highest > solve.optimum + 1e-6 for _, solve in run_alone(position))
 
 
 def test_a_solve_takes_no_solution_that_fails_its_check():

@@ -40,7 +40,8 @@ def none_is_at_work(started):
 def test_a_crash_of_the_tree_leaves_the_proof_to_the_cutting_planes(started, tree_at_any_size):
     problem = multiknapsack(12, np.random.default_rng(0))
     state, bounding = Solve(problem, 60), all_steps(None)[0]
-    bounding.run(state, 0)
+    while not started:
+        bounding.run(state, 0)
     started[0].kill()
     bounding.run(state, np.inf)
     result = result_of(state)

@@ -7,10 +7,11 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from ..core import tolerances
-from ..core.arrays import unlocked
+from ..core.arrays import Array, Sparse, unlocked
 from ..core.errors import InputError, seconds_left
 from ..core.problem import Bilevel, Rows, Variables
 from ..solvers.certify import solve_milp
+from ..solvers.lp import solve_lp
 from ..solvers.milp import Milp
 from ..solvers.presolve import implied_bounds
 
@@ -79,5 +80,21 @@ def completed(
         else:  # there is no bound, or none that the precision can prove
             seconds_left(deadline)
             unbounded[sides, columns], together = len(columns) == 1, False
+            unbounded |= _along_a_ray(matrix, box, deadline)
     box = np.clip(box, *given) + 0.0  # bounds cross only where the rows cannot be met
     return Variables(box[0], np.maximum(*box), integer)
+
+
+def _along_a_ray(matrix: Sparse, box: Array, deadline: float) -> Array:
+    """Down, then up: variables with one bound that a ray moves. One LP finds them all.
+
+    Rays add up, so max Σ t with t ≤ 1 and t ≤ |ray| has t = 1 for each. An error loses a bound.
+    """
+    way, count = 1.0 * np.isinf(box[1]) - np.isinf(box[0]), box.shape[1]
+    rows = [[matrix, None], [-sparse.diags_array(way), sparse.eye_array(count)]]
+    ray = np.where(np.isinf(box), box, 0.0)
+    bounds = np.append(ray[0], 0 * way), np.append(ray[1], np.abs(way))
+    cost, limit = np.repeat([0.0, -1.0], count), np.zeros(matrix.shape[0] + count)
+    lp = solve_lp(cost, sparse.block_array(rows), limit, bounds, deadline)
+    moved = 0 * way if lp is None or lp.values is None else way * lp.values[count:]
+    return np.array([moved < -0.5, moved > 0.5])

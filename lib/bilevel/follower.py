@@ -44,7 +44,7 @@ class Follower:
         raise SolverError("the follower's reply failed the check of its rows")
 
     def optimum(self, x: Array, deadline: float, claimed: Array | None = None) -> Array | None:
-        """By dynamic programming for a knapsack, and otherwise as a MILP.
+        """By dynamic programming for a knapsack, by a graph algorithm for a flow, or as a MILP.
 
         A `claimed` optimum of a MILP is confirmed or beaten by a second solver.
         """
@@ -52,6 +52,9 @@ class Follower:
             profit = self.profit * knapsack.upper * knapsack.unblocked(x)
             with suppress(TooManyStates):
                 return solve_knapsack(profit, knapsack.weight, knapsack.capacity.sum(), deadline)
+        flows = self.structure.flow_follower if self.profit is self.problem.q else None
+        if flows and (y := flows.optimum(x)) is not None:
+            return y
         return self.milp.optimum(x, self.profit, deadline, claimed)
 
     def with_cost(self, x: Array, y: Array, value: float) -> Reply:

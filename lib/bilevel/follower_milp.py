@@ -14,14 +14,17 @@ from ..solvers.knapsack import TooManyStates
 from ..solvers.milp import Milp
 from ..solvers.packing import branch_on_packing, solve_packing
 from ..solvers.warm import WarmStart
-from .interdiction_cuts import MAX_DENSE
+from .blocks import Block
 from .leader import high_point
+from .mending import MAX_DENSE
 from .structure import Structure
 
 
 class FollowerMilp:
-    def __init__(self, structure: Structure) -> None:
-        self.structure, self.problem = structure, structure.problem
+    def __init__(self, structure: Structure, whole: bool = True) -> None:
+        """Unless it is the `whole` follower, it is one of its parts."""
+        self.structure, self.problem, self.whole = structure, structure.problem, whole
+        self.known: dict[bytes, Array] = {}  # a part's optima, by decision
         self._least_value: float | None = None
 
     @cached_property
@@ -45,6 +48,8 @@ class FollowerMilp:
         """A y of most `profit`. With a `claimed` optimum, a second solver judges it by q."""
         with suppress(TooManyStates):
             return self._packing(x, profit, deadline, claimed is not None)
+        if len(self.parts) > 1:
+            return self._by_parts(x, profit, deadline, claimed)
         model = self.at(x, profit if claimed is None else self.problem.q)
         point = None if claimed is None else np.append(x, claimed)
         values = proved_point(solve_milp(model, deadline, claimed=point))
@@ -55,6 +60,31 @@ class FollowerMilp:
             model.high = model.high + tolerances.CONTINUOUS_TERM / 2 * terms
             values = proved_point(solve_milp(model, deadline, claimed=point))
         return None if values is None else values[len(x) :]
+
+    @cached_property
+    def parts(self) -> list[tuple[Block, FollowerMilp]]:
+        """Independent followers. One tree for all would multiply their branchings."""
+        if not (self.whole and self.problem.y.integer.any()):
+            return []
+        if (blocks := self.structure.components.to_solve()).count == 1:
+            return []
+        return [(block, FollowerMilp(Structure(block.problem), whole=False)) for block in blocks]
+
+    def _by_parts(
+        self, x: Array, profit: Array, deadline: float, claimed: Array | None
+    ) -> Array | None:
+        """A part is solved again only where its own x has changed."""
+        y = np.zeros(len(profit))
+        for block, part in self.parts:
+            own, key = None if claimed is None else claimed[block.y], x[block.x].tobytes()
+            if own is not None or (found := part.known.get(key)) is None:
+                found = part.optimum(x[block.x], profit[block.y], deadline, own)
+            if found is None:
+                return None
+            y[block.y] = found
+            if own is None:
+                part.known[key] = found
+        return y
 
     def _packing(self, x: Array, profit: Array, deadline: float, second_opinion: bool) -> Array:
         """By the algorithms for 0-1 packings of several rows, where they apply."""

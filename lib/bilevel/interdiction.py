@@ -43,7 +43,8 @@ class Interdiction:
 
     def unblocked(self, x: Array) -> Array:
         """1 − x per follower variable; x may be a stack of decisions."""
-        return np.where(self.blocker >= 0, 1 - x[..., self.blocker], 1.0)
+        never = np.zeros((*x.shape[:-1], 1))  # at the index -1
+        return np.asarray(1 - np.concatenate([x, never], axis=-1)[..., self.blocker])
 
     def per_blocker(self, values: Array) -> Array:
         """Sum values of follower variables onto the leader variables that block them."""

@@ -36,6 +36,7 @@ class Solve:
         self.replies: dict[bytes, Reply | None] = {}
         self.best: Reply | None = None
         self.bound = -np.inf  # on f·x + g·y; infinite once the problem is proved infeasible
+        self._tolerance: tuple[Reply | None, float] = None, 0.0
 
     def restate(self, problem: Bilevel) -> None:
         """Go on with the same problem under tighter bounds, which keep an optimal solution."""
@@ -113,14 +114,9 @@ class Solve:
         """Whether this bound would close the gap, by the formula in tolerances.py."""
         if self.best is None:
             return bound == np.inf
-        problem, best = self.problem, self.best
-        size = float(np.abs(problem.f) @ np.abs(best.x) + np.abs(problem.g) @ np.abs(best.y))
-        # A continuous variable at 0 is still only as precise as the solver.
-        costs = np.abs(np.append(problem.f[~problem.x.integer], problem.g[~problem.y.integer]))
-        size += float(costs[costs > 0].min()) if costs.any() else 0.0
-        relative = tolerances.RELATIVE_GAP * size
-        absolute = tolerances.ABSOLUTE_GAP + tolerances.FINEST_GAP * size
-        return bool(self.cost - bound <= min(relative, absolute))
+        if self._tolerance[0] is not self.best:  # a tree asks at every node
+            self._tolerance = self.best, _gap_tolerance(self.problem, self.best)
+        return bool(self.cost - bound <= self._tolerance[1])
 
     @property
     def closed(self) -> bool:
@@ -150,6 +146,15 @@ class Solve:
         except Exception as error:
             self.notes.raised_by_callback = error
             raise
+
+
+def _gap_tolerance(problem: Bilevel, best: Reply) -> float:
+    size = float(np.abs(problem.f) @ np.abs(best.x) + np.abs(problem.g) @ np.abs(best.y))
+    # A continuous variable at 0 is still only as precise as the solver.
+    costs = np.abs(np.append(problem.f[~problem.x.integer], problem.g[~problem.y.integer]))
+    size += float(costs[costs > 0].min()) if costs.any() else 0.0
+    relative = tolerances.RELATIVE_GAP * size
+    return min(relative, tolerances.ABSOLUTE_GAP + tolerances.FINEST_GAP * size)
 
 
 def checked_residual(problem: Bilevel, reply: Reply) -> float:

@@ -13,11 +13,16 @@ class Step(ABC):
 
     name: str  # as `found_by` and `timings` report it
     proves = False
+    least_turn = 0.0  # seconds, if it cannot pause sooner
     repeats = False  # whether `work` begins again after it has ended, once there is a new reply
     _paused: Iterator[None] | None = None
 
     def applies(self, structure: Structure) -> bool:
         return True
+
+    def leads(self, structure: Structure) -> bool:
+        """Whether it usually ends such a solve at once, and so comes before the network."""
+        return False
 
     @abstractmethod
     def work(self, solve: Solve) -> Iterator[None]:
@@ -45,9 +50,15 @@ class InOrder(Step):
     proves = True
 
     def __init__(self, name: str, *steps: Step) -> None:
-        self.name, self.steps = name, steps
+        self.name, self.steps, self.finished = name, steps, 0
+
+    def leads(self, structure: Structure) -> bool:
+        waiting = (step for step in self.steps[self.finished :] if step.applies(structure))
+        return next((step.leads(structure) for step in waiting), False)
 
     def work(self, solve: Solve) -> Iterator[None]:
         for step in self.steps:
             if not solve.done and step.applies(solve.structure):
                 yield from step.work(solve)
+                self.finished = self.steps.index(step) + 1
+                yield

@@ -12,6 +12,14 @@ from ..core.problem import Bilevel
 from ..core.tolerances import with_rounding
 from .interdiction import Interdiction, interdiction_in
 
+# The published method uses none of these.
+lazy from .blocking import Blocking, blocking_in
+lazy from .blocks import Blocks, components
+lazy from .flow_followers import MaxFlow, ShortestPaths, flow_follower_in
+lazy from .flow_network import FlowNetwork, flow_network_in
+lazy from .mending import Mending, mending_for
+lazy from .penalties import penalties_of
+
 
 @dataclass(frozen=True)
 class Budget:
@@ -54,6 +62,50 @@ class Structure:
         """The interdiction, if it is of a packing, with opposed objectives and no coupling rows."""
         found = self.interdiction
         return found if found and found.is_packing and self.zero_sum and not self.coupled else None
+
+    @cached_property
+    def components(self) -> Blocks:
+        return components(self.problem)
+
+    @cached_property
+    def blocks(self) -> Blocks:
+        return self.components.to_cut()
+
+    @cached_property
+    def blocking(self) -> Blocking | None:
+        return blocking_in(self.problem)
+
+    @cached_property
+    def flow_network(self) -> FlowNetwork | None:
+        return flow_network_in(self.blocking) if self.blocking else None
+
+    @cached_property
+    def flow_follower(self) -> MaxFlow | ShortestPaths | None:
+        if not (self.blocking and self.flow_network):
+            return None
+        return flow_follower_in(self.blocking, self.flow_network, self.problem.y.integer)
+
+    @cached_property
+    def penalties(self) -> Array | None:
+        if self.blocking is None:
+            return None
+        return penalties_of(self, self.blocking)
+
+    @cached_property
+    def mending(self) -> Mending | None:
+        return mending_for(self)
+
+    @property
+    def projectable(self) -> bool:
+        """Whether interdiction cuts on x and the follower's value are all that a master needs."""
+        return self.zero_sum and not self.coupled and self.mending is not None
+
+    @property
+    def unguided_choice(self) -> bool:
+        """Whether the leader picks binaries under a budget, and no cuts on x alone can guide it."""
+        problem = self.problem
+        picks = problem.x.binary.all() and self.budget.cost.any()
+        return bool(picks and not (self.coupled or self.projectable))
 
     @cached_property
     def budget(self) -> Budget:

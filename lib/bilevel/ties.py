@@ -19,7 +19,8 @@ from .structure import Structure
 def lexicographic_profit(structure: Structure) -> Array:
     """W·q − g, whose maximum is the leader's favourite optimal reply; q where no W is exact.
 
-    In whole units, W exceeds any change in g·y, so the least gain in q·y still comes first.
+    In whole units, W exceeds any change in g·y, so the least gain in q·y still comes first. Each
+    part that is solved by itself has its own.
     """
     problem, y = structure.problem, structure.problem.y
     if structure.coupled or not (structure.linking.all() and y.integer.all() and y.finite):
@@ -28,8 +29,9 @@ def lexicographic_profit(structure: Structure) -> Array:
     if q_unit is None or g_unit is None:
         return problem.q
     q, g = np.round(problem.q / q_unit), np.round(problem.g / g_unit)
-    joint = (np.abs(g) @ (y.upper - y.lower) + 1) * q - g
-    size = np.abs(joint) @ np.maximum(np.abs(y.lower), np.abs(y.upper))
+    parts = structure.components.to_solve()
+    joint = (parts.sums(np.abs(g) * (y.upper - y.lower)) + 1)[parts.of_y] * q - g
+    size = parts.sums(np.abs(joint) * np.maximum(np.abs(y.lower), np.abs(y.upper))).max()
     resolves_one_unit = size * tolerances.MILP_PRECISION < 0.1
     return np.asarray(joint) if resolves_one_unit else problem.q
 

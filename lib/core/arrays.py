@@ -57,3 +57,18 @@ def read_only(values: Array) -> Array:
     copy = np.array(values)
     copy.flags.writeable = False
     return copy
+
+
+def group_max(groups: Array, values: Array, count: int) -> Array:
+    """The largest of each group's values; −∞ where it has none."""
+    most = np.full(count, -np.inf)
+    np.maximum.at(most, groups, values)
+    return most
+
+
+def first_equal_row(matrix: Sparse) -> Array:
+    """For each row of a CSR matrix, the first that equals it. Rarely, only the row itself."""
+    marks = matrix.sorted_indices() @ np.random.default_rng(0).random(matrix.shape[1])
+    _, first, group = np.unique(marks, return_index=True, return_inverse=True)
+    differs = np.diff((matrix != matrix[first[group]]).indptr) > 0
+    return np.where(differs, np.arange(len(marks)), first[group])

@@ -41,6 +41,7 @@ INTEGER_GAIN = 1e-9
 CONTINUOUS_GAIN = 1e-6  # also the largest residual φ(x) − q·y, and the least gain of a ray
 TIE_ROOM = 1e-8  # the same, for a tie, where the solvers find none without it
 CANCELLED = 1e-12  # for a direction w, F_r·w counts as 0 up to this·Σ |F_rj·w_j|
+FLOW_VALUE = 1e-12  # a flow is maximal if a cut's capacity exceeds it by at most this share
 ZERO_SUM = 1e-12  # the objectives oppose if |g_j − κ·q_j| ≤ this·|κ·q_j| for each j
 
 # What the user gives.

@@ -48,13 +48,15 @@ class ImprovingDirections(Separator):
         """Directions are found in floating point, so on delicate numbers they are a last resort.
 
         With integer linking variables, value-function cuts alone end the search. They are also
-        faster in a zero-sum problem, if they are single rows or the decisions are few.
+        faster on a blocked flow, and in a zero-sum problem with single rows or few decisions.
         """
         structure = master.structure
         if master.projected:
             return False
         if not structure.integer_linking:
             return True
+        if structure.flow_network:
+            return False
         if structure.zero_sum and (is_single_row(structure) or few_decisions(structure)):
             return False
         return not master.delicate

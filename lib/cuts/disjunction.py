@@ -24,6 +24,7 @@ class Disjunction:
 
     terms: list[Inequality]
     least: float = -np.inf  # a lower bound on the first term's a·v, if the box gives a poor one
+    passing: bool = False  # whether it is so cheap to find again that the tree may forget it
 
 
 def row(coefficients: Array, low: float) -> Disjunction:

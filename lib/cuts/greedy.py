@@ -8,13 +8,15 @@ The most violated cut at x* is the best packing under the profits g_j·(1 − x*
 a hundredth of an exact reply, and x* may be fractional, so this runs at every node.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
-from ..bilevel.interdiction_cuts import MAX_DENSE
+from ..bilevel.mending import MAX_DENSE
 from ..core.arrays import Array
 from .disjunction import Disjunction, row
-from .interdiction import CAP, LEAST_VIOLATION
 from .master import Master
+from .projected import CAP, LEAST_VIOLATION
 from .separator import Separator
 
 BLOCKED_WORTH = 1e-3  # of its profit: a blocked item comes last, but still strengthens the cut
@@ -25,7 +27,7 @@ class GreedyInterdictionCuts(Separator):
 
     def __init__(self, master: Master) -> None:
         super().__init__(master)
-        packing = master.interdiction
+        packing = master.structure.interdiction
         assert packing
         items = np.flatnonzero((self.problem.g > 0) & (packing.upper >= 1))
         self.use, self.capacity = packing.use.toarray().T[items], packing.capacity
@@ -37,8 +39,8 @@ class GreedyInterdictionCuts(Separator):
 
     @staticmethod
     def applies(master: Master) -> bool:
-        found = master.interdiction
-        if not (master.projected and found and found.is_packing and found.is_binary):
+        found = master.structure.zero_sum_packing
+        if not (found and found.is_binary and len(master.eta) == 1):
             return False
         return len(found.capacity) * len(found.upper) <= MAX_DENSE
 
@@ -50,7 +52,7 @@ class GreedyInterdictionCuts(Separator):
             return []
         coefficients = np.bincount(self.blocker[packed], gains, len(point))
         coefficients[-1] = 1.0
-        return [row(coefficients, gains.sum())]
+        return [replace(row(coefficients, gains.sum()), passing=True)]
 
     def _pack(self, waiting: Array) -> Array:
         """Each item in this order that still fits. A whole run of them is taken at once."""

@@ -1,9 +1,11 @@
 """The master problem: a relaxation of the bilevel problem, which the cuts tighten.
 
 In general it is the high-point relaxation, min f·x + g·y over the rows of both levels. In zero-sum
-interdiction the leader needs only the follower's value, so the master is projected onto x and one
-column η for g·y, as in Benders decomposition. That column is scaled: g·y = unit·η.
+interdiction the leader needs only the follower's value, so the master is projected onto x and a
+column η_b for each block's g·y, as in Benders decomposition. Those are scaled: g·y = unit·Σ η_b.
 """
+
+from functools import cached_property
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from ..bilevel.leader import Domain, high_point
 from ..bilevel.pool import CutPool
 from ..bilevel.solve import Solve
 from ..core import tolerances
-from ..core.arrays import largest
+from ..core.arrays import Array, largest
 from ..core.problem import Variables
 
 RESCALING = 4.0  # η is scaled again once the incumbent's g·y is so many times off its unit
@@ -34,14 +36,15 @@ class Master:
         """
         problem, structure = solve.problem, solve.structure
         self.solve, self.problem, self.structure = solve, problem, structure
-        self.sos1, self.margin, self.pool = sos1, margin, pool or CutPool(solve)
-        found = structure.interdiction
-        self.interdiction = found if found and found.allows_zero else None  # if it has such cuts
-        self.projected = bool(self.interdiction) and structure.zero_sum and not structure.coupled
-        self.unit = self._largest_useful_value()  # g·y = unit·η, so that η is near 1
-        if self.projected:
+        self.sos1, self.margin, self.projected = sos1, margin, structure.projectable
+        self.pool = pool or (CutPool(solve) if self.projected else None)
+        self.cutoff = np.inf  # a search lowers it, and its cuts may then lose all that costs more
+        self.unit = self._typical_value()
+        self.eta: Array = np.zeros(0, int)
+        if structure.mending and self.projected:
             self.model, self.x, self.y = Domain(structure, with_follower=False).model()
-            self.model.add_columns(0.0, np.inf, cost=self.unit)
+            least = structure.kappa * structure.mending.least / self.unit
+            self.eta = self.model.add_columns(least, np.inf, cost=self.unit)
         else:
             self.model, self.x, self.y = high_point(problem)
             self.model.cost[self.y] = problem.g
@@ -54,10 +57,16 @@ class Master:
 
     @property
     def badly_scaled(self) -> bool:
-        ratio = self._largest_useful_value() / self.unit
+        ratio = self._typical_value() / self.unit
         return self.projected and not 1 / RESCALING <= ratio <= RESCALING
 
-    def _largest_useful_value(self) -> float:
-        """The most that g·y can be in a solution that is as good as the incumbent."""
-        most = self.solve.cost - self.problem.x.least(self.problem.f)
-        return most if 0 < most < np.inf else largest(self.problem.g)
+    @cached_property
+    def least_own_cost(self) -> float:
+        return self.problem.x.least(self.problem.f)
+
+    def _typical_value(self) -> float:
+        """The size of the most that g·y can be in a solution as good as the incumbent, a block."""
+        most = abs(self.solve.cost - self.least_own_cost)
+        if not (self.projected and 0 < most < np.inf):
+            return largest(self.problem.g)
+        return most / self.structure.blocks.count

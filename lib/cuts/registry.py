@@ -3,8 +3,10 @@
 from .directions import ImprovingDirections
 from .dominated import DominatedColumns
 from .greedy import GreedyInterdictionCuts
-from .interdiction import InterdictionCuts, ProjectedInterdictionCuts
+from .interdiction import InterdictionCuts
 from .kkt import Complementarity
+from .paths import PathCuts
+from .projected import PooledInterdictionCuts
 from .separator import Separator
 from .value_function import ValueFunctionCuts
 
@@ -15,7 +17,8 @@ SEPARATORS: list[type[Separator]] = [
     Complementarity,
     ImprovingDirections,
     InterdictionCuts,
-    ProjectedInterdictionCuts,
+    PathCuts,
+    PooledInterdictionCuts,
     GreedyInterdictionCuts,
     ValueFunctionCuts,
 ]

@@ -4,14 +4,19 @@ Inequality:  q·y ≥ q·ŷ,  or  L_r·x > rhs_r − F_r·ŷ for some row r of t
 Condition:   ŷ is any point that meets the follower's bounds and integrality, such as a reply.
 Proof:       If no row r is broken, the follower could choose ŷ at x, so its optimum earns as much.
 
+Each independent follower has its own cut, on its own rows and its own part of y.
+
 A strict inequality is no row of a MILP. Where L_r·x moves in whole steps, it is rounded up to the
 next one. With continuous x it is relaxed to ≥, which can leave the gap open.
 """
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
+from ..bilevel.blocks import Block
+from ..bilevel.follower_milp import FollowerMilp
 from ..bilevel.structure import Structure
 from ..core.arrays import Array, decimal_gcd
 from ..core.problem import Bilevel, Reply
@@ -28,24 +33,40 @@ MOST_STEPS = 1e6  # in a coefficient; with more, a solver's tolerance would swal
 class ValueFunctionCuts(Separator):
     def __init__(self, master: Master) -> None:
         super().__init__(master)
-        self.met, self.cut = set[bytes](), set[bytes]()  # decisions
-        self.single_rows = is_single_row(master.structure)
+        self.met, self.cut = set[bytes](), set[tuple[int, bytes]]()  # decisions; with a block
+        self.single_rows, self.blocks = is_single_row(master.structure), master.structure.blocks
+        if self.blocks.count == 1:  # the leader's rows can then raise its least value
+            whole = Block(master.x, master.y - len(master.x), self.problem)
+            self.parts = [(whole, master.solve.follower.milp)]
+        else:
+            self.parts = [(block, FollowerMilp(Structure(block.problem))) for block in self.blocks]
 
     @staticmethod
     def applies(master: Master) -> bool:
         """An interdiction cut is stronger, where there is one."""
-        return master.interdiction is None
+        return master.structure.mending is None
 
     def at_integral(self, point: Array, reply: Reply, cut_off: bool) -> Iterable[Disjunction]:
         """It can need an indicator for each row, so it waits until other cuts let its x return."""
-        key = reply.x.tobytes()
-        returned = key in self.met and self.problem.y.integer.any()
-        self.met.add(key)
-        if key in self.cut or (cut_off and not (self.single_rows or returned)):
+        returned = reply.x.tobytes() in self.met and self.problem.y.integer.any()
+        self.met.add(reply.x.tobytes())
+        if cut_off and not (self.single_rows or returned):
             return []
-        least = self.master.solve.follower.milp.least_value(self.master.solve.last_moment)
+        short = self.blocks.sums(self.problem.q * (reply.y - point[self.master.y])) > 0
+        return [cut for b in np.flatnonzero(short).tolist() if (cut := self._of_block(b, reply))]
+
+    def _of_block(self, number: int, reply: Reply) -> Disjunction | None:
+        master, (block, follower) = self.master, self.parts[number]
+        x, y = reply.x[block.x], reply.y[block.y]
+        if (key := (number, x.tobytes())) in self.cut:
+            return None
+        least = follower.least_value(master.solve.last_moment)
         self.cut.add(key)
-        return [value_function_cut(self.problem, reply, least, self.master.margin)]
+        own = Reply(x, y, float(block.problem.q @ y), np.nan)
+        cut = value_function_cut(block.problem, own, least, master.margin)
+        columns = np.append(master.x[block.x], master.y[block.y])
+        terms = [term._replace(columns=columns[term.columns]) for term in cut.terms]
+        return replace(cut, terms=terms)
 
 
 def is_single_row(structure: Structure) -> bool:

@@ -6,7 +6,7 @@ from ..bilevel.leader import Domain
 from ..bilevel.solve import Solve
 from ..core.problem import Reply
 from ..cuts.disjunction import Disjunction, Linearisation
-from ..cuts.interdiction import benders_cut
+from ..cuts.interdiction import benders_cuts
 from ..cuts.no_good import CONTINUOUS_STEP, no_good
 from ..cuts.value_function import value_function_cut
 
@@ -25,18 +25,18 @@ def narrowed(domain: Domain, solve: Solve, reply: Reply | None) -> Domain | None
         return None
     model, _, _ = domain.rows
     cuts = Linearisation(model)
-    cuts.add(_cut_from(reply, solve))
-    cuts.add(no_good(solve.structure, reply.x))
+    for cut in [*_cuts_from(reply, solve), no_good(solve.structure, reply.x)]:
+        cuts.add(cut)
     cuts.write_to(model)
     domain.no_good_cuts += 1
     return domain
 
 
-def _cut_from(reply: Reply, solve: Solve) -> Disjunction:
-    if (interdiction := solve.structure.interdiction) and interdiction.allows_zero:
-        return benders_cut(solve.problem, interdiction, reply)
+def _cuts_from(reply: Reply, solve: Solve) -> list[Disjunction]:
+    if solve.structure.mending:
+        return benders_cuts(solve.structure, reply)
     least = solve.follower.milp.least_value(solve.last_moment)
-    return value_function_cut(solve.problem, reply, least, CONTINUOUS_STEP)
+    return [value_function_cut(solve.problem, reply, least, CONTINUOUS_STEP)]
 
 
 def conclude_empty(domain: Domain, solve: Solve) -> None:

@@ -18,6 +18,7 @@ from ..bilevel.solve import Solve
 from ..bilevel.step import Step
 from ..bilevel.structure import Structure
 from ..bilevel.ties import break_ties
+from ..core import tolerances
 from ..core.arrays import Array, largest, row_index, row_max
 from ..core.errors import seconds_left
 from ..core.problem import Variables
@@ -29,7 +30,6 @@ from .unbounded import useful_box
 # It gives up where more nodes stay open than so many and a share of those done, or LPs are slow.
 FEW_OPEN, OPEN_SHARE, LP_SECONDS = 25, 1 / 3, 1.0
 MAX_ENTRIES = 5e6  # open nodes × variables
-REPLY_TOLERANCE = 1e-6  # a reply that passes the check may be a little better than φ
 NOISE = 1e-11  # of a sum's terms: far more than rounding can add to it
 PENALTY = 1e4  # for breaking the rows, relative to the largest cost
 
@@ -157,7 +157,8 @@ class Branching:
         if reply is None:
             return
         solve.offer(reply)
-        doubt = REPLY_TOLERANCE * abs(solve.problem.q) @ (abs(reply.y) + 1)
+        # A reply that passes the check may be a little better than φ.
+        doubt = tolerances.CONTINUOUS_GAIN * abs(solve.problem.q) @ (abs(reply.y) + 1)
         if self.relax(Node(box, -np.inf), reply.value - doubt):
             reply = break_ties(follower, reply, solve.last_moment)
         solve.adopt(reply)

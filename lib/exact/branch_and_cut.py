@@ -8,10 +8,12 @@ import numpy as np
 
 from ..bilevel.solve import Solve
 from ..bilevel.step import Step
+from ..bilevel.structure import Structure
 from ..bilevel.turns import surviving
 from ..core import tolerances
 from ..core.arrays import largest
 from ..core.problem import Variables
+from ..cuts.directions import few_decisions
 from ..cuts.kkt import Complementarity
 from ..cuts.master import Master
 from ..solvers.certify import TINY, solve_milp
@@ -29,6 +31,11 @@ WAIT_SECONDS = 0.1  # for one report of SCIP's, before other steps may have a tu
 class BranchAndCut(Step):
     name, proves = "bounding", True
 
+    def leads(self, structure: Structure) -> bool:
+        """On paths and on location problems, it finds the optimum sooner than any heuristic."""
+        has_items = structure.interdiction is not None and structure.flow_follower is None
+        return structure.projectable and not has_items
+
     def work(self, solve: Solve) -> Iterator[None]:
         with surviving(solve, self.name):  # the cutting planes take over from a crash too
             box = useful_box(solve)
@@ -41,7 +48,7 @@ class BranchAndCut(Step):
         if master.delicate or not (box.finite or _suits_sos1_alone(master)):
             return False
         separation = Separation(master)
-        if not suits_one_run(solve, separation.relaxation()):
+        if not suits_one_run(master, separation.relaxation()):
             return False
         with closing(Tree(separation)) as tree:
             while not (tree.exhausted or master.badly_scaled):
@@ -62,9 +69,13 @@ def _suits_sos1_alone(master: Master) -> bool:
     return solve_milp(relaxed, master.solve.last_moment).status == "optimal"
 
 
-def suits_one_run(solve: Solve, model: Milp) -> bool:
-    """Not a tiny master: exact arithmetic solves that before SCIP's process has started."""
-    return not (needs_two_runs(solve.problem, model) or within_reach(model, TINY))
+def suits_one_run(master: Master, model: Milp) -> bool:
+    """Not a tiny master: exact arithmetic solves that before SCIP's process has started.
+
+    A projected one starts with no rows to speak of, so it is judged by its decisions.
+    """
+    tiny = within_reach(model, TINY) and (not master.projected or few_decisions(master.structure))
+    return not (tiny or needs_two_runs(master, model))
 
 
 def _record_bound(solve: Solve, tree: Tree) -> None:

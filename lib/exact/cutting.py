@@ -39,7 +39,7 @@ def _cut_and_solve(solve: Solve, box: Variables) -> Iterator[None]:
         if separation.master.badly_scaled:
             separation = Separation(Master(solve, box, pool=separation.master.pool))
         model, start = separation.relaxation(), time.perf_counter()
-        confirm, gap = needs_two_runs(solve.problem, model), solve.cost - solve.bound
+        confirm, gap = needs_two_runs(separation.master, model), solve.cost - solve.bound
         slack = LOOSE * gap if cutting and gap < np.inf and not confirm else 0.0
         deadline = min(start + seconds, solve.last_moment)
         outcome = bound_milp(model, deadline, cutoff_for(solve), slack, confirm)
@@ -65,9 +65,11 @@ def _cut_and_solve(solve: Solve, box: Variables) -> Iterator[None]:
         yield
 
 
-def needs_two_runs(problem: Bilevel, model: Milp) -> bool:
+def needs_two_runs(master: Master, model: Milp) -> bool:
     """Even where its numbers are ordinary."""
-    return len(model.cost) <= SMALL_MASTER and _may_have_no_interior(problem)
+    if master.projected and master.problem.x.integer.all():  # η alone is continuous, and can rise
+        return False
+    return len(model.cost) <= SMALL_MASTER and _may_have_no_interior(master.problem)
 
 
 def _may_have_no_interior(problem: Bilevel) -> bool:

@@ -11,11 +11,10 @@ from ..bilevel.structure import Structure
 from ..bilevel.ties import break_ties
 from ..core.arrays import Array
 from .items import is_plain_knapsack
+from .listing import integer_points
 
 MAX_DECISIONS = 1024  # replies to a small follower for so many take some seconds
-MAX_ENTRIES = 100_000  # rows × linking variables, as the listing holds them dense
 SAMPLE = 3  # replies, from which the time for all is estimated
-MARGIN = 1e-6  # of a row's terms; a decision that is listed in error costs only its reply
 
 
 class Enumeration(Step):
@@ -48,27 +47,11 @@ class Enumeration(Step):
 
 def listed_decisions(structure: Structure) -> Array | None:
     """Each value of the linking variables that no single row rules out; None if there are many."""
-    problem = structure.problem
-    linking, (rows, limit) = np.flatnonzero(structure.linking), structure.rows_on_x
-    box = problem.x[linking]
-    if not (structure.integer_linking and box.finite) or (len(limit) + 1) * len(box) > MAX_ENTRIES:
+    problem, linking, (rows, limit) = structure.problem, structure.linking, structure.rows_on_x
+    room = limit - problem.x[~linking].activity_bounds(rows[:, ~linking])[0]
+    chosen = integer_points(problem.x[linking], rows[:, linking], room, MAX_DECISIONS)
+    if chosen is None:
         return None
-    if (box.upper - box.lower >= MAX_DECISIONS).any():
-        return None
-    terms = np.append(limit[:, None], rows[:, linking].toarray(), axis=1)
-    size = np.abs(terms) @ np.append(1.0, np.maximum(np.abs(box.lower), np.abs(box.upper)))
-    # The room in each row while every variable that has no value yet is at its most helpful.
-    room = (limit - problem.x.activity_bounds(rows)[0] + MARGIN * (size + 1))[None]
-    chosen = np.zeros((1, 0))
-    for column, lower, upper in zip(terms[:, 1:].T, box.lower, box.upper, strict=True):
-        values = np.arange(lower, upper + 1)
-        if len(chosen) * len(values) * len(limit) > MAX_DECISIONS * MAX_ENTRIES / 10:
-            return None
-        use = np.outer(values, column) - np.minimum(lower * column, upper * column)
-        prefix, value = np.nonzero((use <= room[:, None]).all(axis=2))
-        if len(prefix) > MAX_DECISIONS:
-            return None
-        chosen, room = np.column_stack([chosen[prefix], values[value]]), room[prefix] - use[value]
     decisions = np.tile(problem.x.snap(np.zeros(len(problem.x))), (len(chosen), 1))
     decisions[:, linking] = chosen
     return decisions

@@ -1,21 +1,19 @@
 """Knapsack interdiction as the table needs it, and the grid on which the table counts."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
 from ..bilevel.interdiction import Interdiction
 from ..bilevel.leader import Domain
 from ..bilevel.relaxation import LpRelaxation
 from ..bilevel.structure import Structure
 from ..core.arrays import Array, decimal_gcd, largest, row_index
-from ..core.problem import Bilevel, Rows
+from ..core.problem import Rows
 from ..core.tolerances import with_rounding
 from ..solvers.certify import good_point
 from ..solvers.knapsack import profit_ratio
 from ..solvers.lp import solve_lp
-from ..solvers.rational import as_typed
 
 MAX_USES = 1_000_000  # leader's rows × items, as they are held dense
 MAX_ROUNDED = 20_000  # steps on a side of the grid that is not exact; more slow each node
@@ -25,8 +23,7 @@ MAX_ROUNDED = 20_000  # steps on a side of the grid that is not exact; more slow
 class Items:
     """Those that the follower could use, by falling profit/weight."""
 
-    structure: Structure  # of the problem in which x = 1 blocks
-    keeps: Array  # the leader variables that, as the user wrote them, block at 0
+    structure: Structure
     columns: Array  # of y
     blocker: Array  # -1 where it cannot be blocked
     profit: Array
@@ -38,7 +35,8 @@ class Items:
 
     def decision(self, blocked: Array, deadline: float) -> Array | None:
         """One that blocks these items, and more if other rows ask for it; None if none can."""
-        problem, x = self.structure.problem, np.zeros(len(self.keeps))
+        problem = self.structure.problem
+        x = np.zeros(len(problem.x))
         x[self.blocker[blocked]] = 1.0
         if not problem.meets(problem.leader, x, 0 * problem.q):
             model, columns, _ = Domain(self.structure, with_follower=False).model()
@@ -46,7 +44,7 @@ class Items:
             if (more := good_point(model, columns, deadline)) is None:
                 return None
             x = more
-        return np.asarray(np.abs(x - self.keeps))
+        return x
 
 
 @dataclass(frozen=True)
@@ -60,34 +58,27 @@ class Grid:
     exact: bool
 
 
-def knapsack_form(given: Structure) -> Structure | None:
-    """The problem with x = 1 blocking, if a leader with no costs blocks single knapsack items."""
-    problem = given.problem
-    if problem.f.any() or not (given.zero_sum and problem.x.binary.all()) or problem.x.lower.any():
-        return None
-    if (np.diff(problem.follower.on_x.indptr) > 1).any():
-        return None
-    form = Structure(_complemented(problem, keeps)) if (keeps := _keeps(problem)).any() else given
-    knapsack = form.zero_sum_packing
-    if not (knapsack and knapsack.is_knapsack) or len(problem.leader) * len(problem.x) > MAX_USES:
-        return None
-    blocker = _blockers(form, knapsack)[_useful(form)]
-    return form if np.bincount(blocker[blocker >= 0]).max(initial=0) <= 1 else None
+def suits_the_table(structure: Structure) -> bool:
+    """Whether a leader with no costs blocks single knapsack items."""
+    problem, knapsack = structure.problem, structure.zero_sum_packing
+    if not (knapsack and knapsack.is_knapsack) or problem.f.any() or problem.x.lower.any():
+        return False
+    blocker = _blockers(structure, knapsack)[_useful(structure)]
+    one_each = np.bincount(blocker[blocker >= 0]).max(initial=0) <= 1
+    return bool(one_each) and len(problem.leader) * len(problem.x) <= MAX_USES
 
 
 def is_plain_knapsack(structure: Structure) -> bool:
     """With one budget at most, the table and the local search need no other step's help."""
-    form = knapsack_form(structure)
-    return form is not None and bool(_budget_rows(form.problem.leader).sum() <= 1)
+    return suits_the_table(structure) and bool(_budget_rows(structure.problem.leader).sum() <= 1)
 
 
-def knapsack_items(given: Structure, deadline: float = np.inf) -> Items:
-    form = knapsack_form(given)
-    assert form and form.interdiction
-    problem, knapsack, rows = form.problem, form.interdiction, form.problem.leader
-    items = np.flatnonzero(_useful(form))
+def knapsack_items(structure: Structure, deadline: float = np.inf) -> Items:
+    problem, knapsack, rows = structure.problem, structure.interdiction, structure.problem.leader
+    assert knapsack
+    items = np.flatnonzero(_useful(structure))
     items = items[np.argsort(-profit_ratio(problem.q, knapsack.weight)[items], kind="stable")]
-    blocker, profit = _blockers(form, knapsack)[items], problem.q[items]
+    blocker, profit = _blockers(structure, knapsack)[items], problem.q[items]
     if (profit == np.floor(profit)).all():  # narrow integers make the table several times faster
         profit = profit.astype(np.min_scalar_type(int(profit.sum())))
 
@@ -96,45 +87,27 @@ def knapsack_items(given: Structure, deadline: float = np.inf) -> Items:
     room = with_rounding(rows.limit, np.diff(rows.on_x.indptr))[budgets]
     multipliers = np.ones(len(room))
     if len(room) > 1:  # any are valid, and the duals of the most damaging fractional x are good
-        damage = LpRelaxation(form).root(deadline).damage
+        damage = LpRelaxation(structure).root(deadline).damage
         damage = damage + knapsack.per_blocker(abs(problem.q)) / 10
         lp = solve_lp(-damage / largest(damage), use, room, (0, 1), deadline)
         multipliers = multipliers if lp is None or lp.duals is None else lp.duals
     use = np.where(blocker[:, None] >= 0, use.T[blocker], 0.0)
     capacity = with_rounding(float(knapsack.capacity.sum()), knapsack.use.nnz)
     packing = profit, knapsack.weight[items], capacity
-    return Items(form, _keeps(given.problem), items, blocker, *packing, use, room, multipliers)
+    return Items(structure, items, blocker, *packing, use, room, multipliers)
 
 
-def _keeps(problem: Bilevel) -> Array:
-    return np.asarray((problem.follower.on_x.sum(axis=0) < 0) & problem.x.free)
+def _useful(structure: Structure) -> Array:
+    return np.asarray((structure.problem.q > 0) & (structure.largest_y > 0))
 
 
-def _useful(form: Structure) -> Array:
-    return np.asarray((form.problem.q > 0) & (form.largest_y > 0))
-
-
-def _blockers(form: Structure, knapsack: Interdiction) -> Array:
-    return np.where(form.problem.x.upper[knapsack.blocker] == 0, -1, knapsack.blocker)
+def _blockers(structure: Structure, knapsack: Interdiction) -> Array:
+    return np.where(structure.problem.x.upper[knapsack.blocker] == 0, -1, knapsack.blocker)
 
 
 def _budget_rows(rows: Rows) -> Array:
     has_negative = np.bincount(row_index(rows.on_x), rows.on_x.data < 0, len(rows)) > 0
     return np.asarray(~has_negative & (rows.limit >= 0))
-
-
-def _complemented(problem: Bilevel, chosen: Array) -> Bilevel:
-    """With 1 − x in the place of the chosen x. The limits cancel, so they are summed exactly."""
-    signs, levels = sparse.diags_array(1.0 - 2 * chosen, format="csr"), []
-    for rows in (problem.leader, problem.follower):
-        shifts = np.split(-rows.on_x.data * chosen[rows.on_x.indices], rows.on_x.indptr[1:-1])
-        limit = [
-            float(sum(as_typed(term)[0] for term in [own, *shift.tolist()]))
-            for own, shift in zip(rows.limit.tolist(), shifts, strict=False)
-        ]
-        levels.append(Rows(rows.on_x @ signs, rows.on_y, np.array(limit)))
-    leader, follower = levels
-    return replace(problem, leader=leader, follower=follower)
 
 
 def grid_for(items: Items, table_bytes: float) -> Grid:

@@ -29,10 +29,13 @@ ROUND_GAP = 0.01  # the cuts are too rough for a master's last per cent to matte
 
 
 class Neighbourhoods(Step):
-    name = "neighbourhood"
+    name, least_turn = "neighbourhood", FIRST_SECONDS
 
     def applies(self, structure: Structure) -> bool:
-        return not is_plain_knapsack(structure)
+        """Against an opposed follower, a master has no guide but the cuts of mended replies."""
+        return not (
+            structure.zero_sum and structure.unguided_choice or is_plain_knapsack(structure)
+        )
 
     def work(self, solve: Solve) -> Iterator[None]:
         if (box := useful_box(solve)).finite:
@@ -42,7 +45,8 @@ class Neighbourhoods(Step):
 def search_neighbourhoods(solve: Solve, box: Variables) -> Iterator[None]:
     """After one that is searched in time comes a larger one; else a smaller one, with more time."""
     rng, n, seconds = np.random.default_rng(0), len(solve.problem.x), FIRST_SECONDS
-    size, pool = max(n / 4, min(n, 20.0)), CutPool(solve)
+    size = max(n / 4, min(n, 20.0))
+    pool = CutPool(solve) if solve.structure.projectable else None
     while True:
         finished = False
         with suppress(OutOfTime):
@@ -54,7 +58,7 @@ def search_neighbourhoods(solve: Solve, box: Variables) -> Iterator[None]:
         yield
 
 
-def _search(solve: Solve, box: Variables, pool: CutPool, seconds: float) -> bool:
+def _search(solve: Solve, box: Variables, pool: CutPool | None, seconds: float) -> bool:
     """Whether it ended before so many seconds passed without a gain."""
     start, master = time.perf_counter(), Master(solve, box, sos1=True, margin=MARGIN, pool=pool)
 
@@ -80,6 +84,7 @@ def _by_rounds(separation: Separation, deadline: Callable[[], float]) -> bool:
     In interdiction that optimum is a far better guess than the first point that a tree comes upon.
     """
     solve, master = separation.solve, separation.master
+    assert master.pool
     while not solve.done:
         start, cutoff = time.perf_counter(), just_below(solve.cost, solve.structure)
         model = separation.relaxation()

@@ -4,9 +4,9 @@ A table bounds a branching on x. It counts weights and costs on a grid, rounded 
 favour, so it is a valid bound for any numbers and exact where the grid is fine enough.
 """
 
-import heapq
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -18,13 +18,13 @@ from ..core.arrays import Array
 from ..core.errors import SolverError, seconds_left
 from ..core.problem import Bilevel
 from ..core.tolerances import sum_error
-from ..solvers.knapsack import fractional_knapsack, profit_ratio
-from .items import Grid, Items, grid_for, knapsack_form, knapsack_items
+from ..solvers.knapsack import TooManyStates
+from .items import Grid, Items, grid_for, knapsack_items, suits_the_table
+from .knapsack_bounds import lagrangian_bound, most_profit_blocked
 
 TABLE_BYTES = (3e7, 2e8, 1e9)  # tried in turn: most need only the first, and the last fits a laptop
 PATIENCE = 6  # the next table is about this much larger, so the search may take as much longer
 BATCH = 100_000  # entries of the nodes that are branched on together: they fit the cache
-DUAL_SPLITS = 200  # more change the bound by less than the one item that rounding costs
 FEW_ITEMS = 100  # in a reply; with so few, a rounded table is always worth a try
 PAUSE_EVERY = 0.05  # seconds; each pause scans the open nodes for their bound
 
@@ -33,12 +33,13 @@ class KnapsackTable(Step):
     name, proves = "bounding", True
 
     def applies(self, structure: Structure) -> bool:
-        return knapsack_form(structure) is not None
+        return suits_the_table(structure)
 
     def work(self, solve: Solve) -> Iterator[None]:
         items = knapsack_items(solve.structure, solve.last_moment)
         if not grid_for(items, TABLE_BYTES[0]).exact:
-            solve.prove(solve.structure.kappa * lagrangian_bound(items, solve.last_moment))
+            _bound_without_a_table(solve, items)
+            yield
         packed = (np.cumsum(items.weight) <= items.capacity).sum()
         for table_bytes in TABLE_BYTES:
             start, grid = time.perf_counter(), grid_for(items, table_bytes)
@@ -93,28 +94,16 @@ def lower_bound(problem: Bilevel) -> float:
     return float(table[0, -1, -1]) * structure.kappa
 
 
-def lagrangian_bound(items: Items, deadline: float) -> float:
-    """For many items, where any grid is coarse: both levels as LPs, less one item for rounding.
-
-    With a dual π on capacity, the follower earns π·C + Σ max(p_j − π·w_j, 0) over the open items.
-    The first term rises with π and the second falls, so the ends of a range of π bound all of it.
-    """
-    profit, cost = 1.0 * items.profit, items.use @ items.multipliers
-
-    def left(dual: float) -> float:
-        reduced = np.maximum(profit - dual * items.weight, 0)
-        blockable = reduced * (items.blocker >= 0)
-        blocked, _ = fractional_knapsack(blockable, cost, float(items.room @ items.multipliers))
-        return float(reduced @ (1 - blocked))
-
-    top = float(profit_ratio(profit, items.weight)[items.weight > 0].max(initial=0.0))
-    ranges = [(left(top), 0.0, top)]
-    for _ in range(DUAL_SPLITS):
-        seconds_left(deadline)
-        _, low, high = heapq.heappop(ranges)
-        for a, b in ((low, (low + high) / 2), ((low + high) / 2, high)):
-            heapq.heappush(ranges, (a * items.capacity + left(b), a, b))
-    return ranges[0][0] * (1 - 1e-9) - float(profit.max(initial=0.0))
+def _bound_without_a_table(solve: Solve, items: Items) -> None:
+    """It proves the optimum where the best decision leaves the follower room to spare."""
+    all_fit = np.inf
+    with suppress(TooManyStates):
+        blocked = most_profit_blocked(items, solve.last_moment)
+        if items.weight @ ~blocked <= items.capacity:
+            all_fit = float(1.0 * items.profit @ ~blocked)
+            if (x := items.decision(blocked, solve.last_moment)) is not None:
+                solve.repair(x)
+    solve.prove(solve.structure.kappa * lagrangian_bound(items, solve.last_moment, all_fit))
 
 
 def _branch(solve: Solve, items: Items, grid: Grid, table: Array) -> Iterator[float]:

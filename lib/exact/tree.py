@@ -60,7 +60,7 @@ class Tree:
         """Deal with SCIP's next report, unless the deadline comes first."""
         if (report := self.scip.advance(deadline)) is None:
             return
-        self.open_bound = max(self.open_bound, report.bound)
+        self.open_bound, self.master.cutoff = max(self.open_bound, report.bound), self.cutoff
         match report.kind:
             case "progress":
                 self.scip.answer(self.cutoff)
@@ -76,7 +76,7 @@ class Tree:
         """A cut that is one row stays in the LP only while it binds. The others join the master."""
         passing = []
         for cut in self.separation.quick_cuts(point, fractional=True):
-            if len(cut.terms) != 1:
+            if len(cut.terms) != 1 or not cut.passing:
                 self.separation.cuts.add(cut)
             elif cut.terms[0].spread <= tolerances.MAX_SPREAD:
                 passing += cut.terms

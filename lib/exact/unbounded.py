@@ -21,6 +21,7 @@ from ..core.errors import Unbounded, seconds_left
 from ..core.problem import Rows, Variables
 from ..cuts.directions import Directions
 from ..cuts.dominated import undominated
+from ..local.least_decision import LeastDecision
 from ..solvers.certify import is_feasible, solve_milp
 from ..solvers.milp import Inequality, Milp
 from .cutoff import cutoff_for
@@ -30,8 +31,15 @@ FARTHEST = 1e6  # beyond the numbers in the rows: where a point of an unbounded 
 
 
 def useful_box(solve: Solve) -> Variables:
-    """Bounds on x and y that hold for each solution that is no worse than the best known."""
+    """Bounds on x and y that hold for each solution that is no worse than the best known.
+
+    A projected master has no y, and gets those of x alone. It needs a solution instead, from which
+    η takes its scale and its first cuts.
+    """
     problem, n = solve.problem, len(solve.problem.x)
+    if solve.structure.projectable and problem.x.finite:
+        LeastDecision().run(solve, np.inf)
+        return problem.x
     box = replace(problem, y=undominated(problem)).variables
     if box.finite:
         return box

@@ -24,17 +24,17 @@ FOR_MOVES = 100  # each move is held against these, and only the best against al
 
 def descend_on_cuts(solve: Solve, pool: CutPool, x: Array, until: float) -> None:
     """Move to the neighbour with the least bound and repair it, while that could be a gain."""
-    f = solve.problem.f
+    f, kappa = solve.problem.f, solve.structure.kappa
     while time.perf_counter() < until:
-        totals, lost = pool.arrays()
-        at_x = totals - lost @ x
-        highest = np.argsort(-at_x)[:FOR_MOVES]
-        slopes = f - lost[highest[:FOR_SLOPES]].mean(axis=0)
+        highest = np.argsort(-pool.at(x), axis=0)[:FOR_MOVES]
+        cuts = highest * pool.blocks + np.arange(pool.blocks)
+        _, lost = pool.linearised(cuts[:FOR_SLOPES].ravel(), x)
+        slopes = f - kappa * pool.blocks * lost.mean(axis=0)
         moves = ranked_moves(solve.structure, x, linear_estimate(slopes), 1.0)
         if not len(moves):
             return
-        bounds = moves.along(f) + (at_x[highest, None] - moves.along(lost[highest])).max(axis=0)
-        (x,) = moves.decisions(bounds.argmin(keepdims=True))
-        if f @ x + (totals - lost @ x).max() >= solve.cost or solve.has_tried(x):
+        least = pool.after_moves(cuts, x, moves.variables, (moves.taken * moves.steps).T)
+        (x,) = moves.decisions((moves.along(f) + kappa * least).argmin(keepdims=True))
+        if f @ x + kappa * pool.at(x).max(axis=0).sum() >= solve.cost or solve.has_tried(x):
             return
         solve.repair(x)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..bilevel.interdiction import Interdiction
-from ..bilevel.interdiction_cuts import MAX_ADDED
+from ..bilevel.mending import MAX_ADDED
 from ..bilevel.pool import CutPool
 from ..bilevel.solve import Solve
 from ..core.arrays import Array
@@ -27,7 +27,7 @@ def screen_for(solve: Solve) -> Screen:
     interdiction = solve.structure.interdiction
     if interdiction and interdiction.is_packing and not solve.structure.coupled:
         return PackingScreen(solve, interdiction)
-    return CutScreen(solve) if interdiction and interdiction.allows_zero else Screen(solve)
+    return CutScreen(solve) if solve.structure.mending else Screen(solve)
 
 
 class Screen:
@@ -87,8 +87,10 @@ class CutScreen(Screen):
         self.pool = CutPool(solve)
 
     def least_paid(self, first: int, moves: Moves) -> Array:
-        totals, lost = (part[first:] for part in self.pool.arrays())
-        return np.asarray(((totals - lost @ moves.x)[:, None] - moves.along(lost)).max(axis=0))
+        self.pool.update()
+        cuts = np.arange(len(self.pool.totals)).reshape(-1, self.pool.blocks)[first:]
+        least = self.pool.after_moves(cuts, moves.x, moves.variables, (moves.taken * moves.steps).T)
+        return self.solve.structure.kappa * least
 
 
 class PackingScreen(CutScreen):

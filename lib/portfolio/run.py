@@ -1,5 +1,6 @@
 """The methods `auto` and `exact`: a first decision, then all steps in turns."""
 
+import time
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -8,47 +9,93 @@ import numpy as np
 
 from embed_solve import NetworkSolve
 
+from ..bilevel.estimates import Estimate, Scorer
 from ..bilevel.solve import Solve
 from ..bilevel.step import Step
 from ..bilevel.turns import turn
+from ..core.problem import Reply
 from ..exact.unbounded import bound_by_branching, useful_box
 from ..gnn.graph import GraphTooLarge
 from ..gnn.model import Model, load_model
 from ..local.dual_start import DualStart
+from ..local.least_decision import LeastDecision
 from ..local.moves import dual_scorer
-from .schedule import take_turns
+from .orientation import Complemented, keeping
+from .schedule import PROOF_SECONDS, TURN_SECONDS, take_turns
 from .steps import all_steps
 
 # For the first decision: enough for the network on all but huge problems, and little of the whole.
 FIRST_SHARE = 0.1  # of a time limit
 FIRST_SECONDS_UNLIMITED = 3.0
+LEAD_SHARE = 0.25  # of the time limit: the most that a prover gets before the network
+# Of the follower's. Its root LPs then take seconds, so a solution comes first.
+MANY_VARIABLES, MANY_ENTRIES = 5000, 500_000
 
 
 def run_portfolio(solve: Solve, model: Model | None, solver: Any, limited: bool) -> None:
     """`limited` says that the user has set the time limit."""
     if not _bound_the_leader(solve):
         return
-    seconds = FIRST_SHARE * (solve.end - solve.start) if limited else FIRST_SECONDS_UNLIMITED
-    score = None
-    if model is not None:
-        with turn(solve, "network", seconds), suppress(GraphTooLarge):
-            model = load_model() if model.unmet(solve.structure) else model
-            network = NetworkSolve(solve, model, plain=False, full=False, solver=solver)
-            score = network.surrogate.score
-            network.run()
-    if score is None:
-        with turn(solve, DualStart.name, seconds):
-            DualStart().run(solve, seconds)
-    steps: list[Step] = []
-    with turn(solve, "presolve"):
-        solve.prove(solve.structure.least_cost)
-        candidates = all_steps(score or dual_scorer(solve.follower))
-        steps = [step for step in candidates if step.applies(solve.structure)]
+    inner, network, steps = solve, None, list[Step]()
+
+    def score(reply: Reply, deadline: float) -> Estimate:
+        return (network or dual_scorer(inner.follower))(reply, deadline)
+
     try:
-        take_turns(solve, steps, patient=limited or model is None)
+        with turn(solve, "presolve"):
+            if (kept := keeping(solve.structure)).any():
+                inner = Complemented(solve, kept)
+            steps = [step for step in all_steps(score) if step.applies(inner.structure)]
+        unfinished = _lead(inner, steps, limited)
+        seconds = FIRST_SHARE * (solve.end - solve.start) if limited else FIRST_SECONDS_UNLIMITED
+        if model is not None and not inner.done:
+            network = _first_decision(solve, model, solver, seconds)
+        if isinstance(inner, Complemented):
+            inner.exchange()
+            network = network and inner.scorer(network)
+        if network is None and not inner.done:
+            with turn(inner, DualStart.name, seconds):
+                DualStart().run(inner, seconds)
+        with turn(inner, "presolve"):
+            inner.prove(inner.structure.least_cost)
+        take_turns(inner, unfinished, patient=limited or model is None)
     finally:
         for step in steps:
             step.close()
+        if isinstance(inner, Complemented):
+            inner.exchange()
+
+
+def _lead(solve: Solve, steps: list[Step], limited: bool) -> list[Step]:
+    """What comes before the network. Returns the steps that have work left."""
+    problem = solve.problem
+    if len(problem.y) > MANY_VARIABLES or problem.follower.on_y.nnz > MANY_ENTRIES:
+        with turn(solve, LeastDecision.name):
+            LeastDecision().run(solve, np.inf)
+    seconds = LEAD_SHARE * (solve.end - solve.start) if limited else FIRST_SECONDS_UNLIMITED
+    return [step for step in steps if _goes_on(solve, step, solve.start + seconds, limited)]
+
+
+def _goes_on(solve: Solve, step: Step, until: float, limited: bool) -> bool:
+    if not step.leads(solve.structure):
+        return True
+    with turn(solve, step.name, np.inf if limited else PROOF_SECONDS):
+        while step.leads(solve.structure) and not solve.done and time.perf_counter() < until:
+            if not step.run(solve, TURN_SECONDS):
+                return False
+        return True
+    return False  # it has failed
+
+
+def _first_decision(solve: Solve, model: Model, solver: Any, seconds: float) -> Scorer | None:
+    """The network's. Returns its scorer, if it has come that far."""
+    score = None
+    with turn(solve, "network", seconds), suppress(GraphTooLarge):
+        model = load_model() if model.unmet(solve.structure) else model
+        network = NetworkSolve(solve, model, plain=False, full=False, solver=solver)
+        score = network.surrogate.score
+        network.run()
+    return score
 
 
 def _bound_the_leader(solve: Solve) -> bool:

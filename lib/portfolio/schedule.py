@@ -1,12 +1,16 @@
 """The scheduler.
 
 The step that has been charged least takes the next turn, and one with nothing to do rests until
-there is a new reply. A turn is charged its seconds, unless it improves the incumbent. Heuristics
-are charged more once the gap is narrow and the incumbent has stood for longer than it took to find.
+there is a new reply. A turn is charged its seconds, but one that improves the incumbent halves the
+step's charge instead. A prover is charged less while its bound is on course to close the gap in
+time and more while it is stuck at a wide gap, and a heuristic more once the gap is narrow and the
+incumbent has stood for long.
 """
 
 import time
+from bisect import bisect
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -16,44 +20,94 @@ from ..bilevel.turns import turn
 from ..local.search import SEARCH_SECONDS, Refinement
 
 TURN_SECONDS = 0.1  # short beside any time limit, and long beside the cost of a switch
+LONGEST_SHARE = 0.15  # of the time limit, for one turn of a heuristic. A reply may take longer
 NARROW_GAP = 0.5  # from a wider gap, a proof seldom comes in time
-STALE_CHARGE = 6.0  # so that, against three heuristics, one prover gets two thirds of the time
+FAVOUR = 6.0  # so that, against three heuristics, one prover gets two thirds of the time
+NEAR_GAP, PROOF_SECONDS = 0.05, 6.0  # with no time limit, so narrow a gap is worth so long a wait
+TRIAL_SECONDS, TRIAL_SHARE = 0.5, 0.025  # of a prover's own time, before its course can be told
+STUCK_SECONDS = 2.0  # of a prover's own, after which a bound that stands still is unlikely to move
+SLOWDOWN = 2.0  # a tree's bound rises ever more slowly
 LEAST_WAIT = 1.0  # seconds: what counts as long, however quick the solve has been so far
+
+
+@dataclass
+class Account:
+    step: Step
+    charged: float
+    rests_until: float = -1  # there are more replies than this
+    history: list[tuple[float, float]] = field(default_factory=list)  # own seconds, and the bound
+
+    def charge(self, solve: Solve, seconds: float, improved: bool) -> None:
+        own = seconds + (self.history[-1][0] if self.history else 0.0)
+        self.history.append((own, solve.bound))
+        if improved:
+            self.charged /= 2
+        elif self.step.proves:
+            self.charged += seconds * self._prover_rate(solve)
+        else:
+            self.charged += seconds * (FAVOUR if _is_stale(solve) else 1.0)
+
+    def _prover_rate(self, solve: Solve) -> float:
+        """By how the bound has risen in the second half of this step's own time."""
+        own, bound = self.history[-1]
+        if own < _trial_seconds(solve):  # a projected master is small, and often ends at once
+            return 1 / FAVOUR if solve.structure.projectable else 1.0
+        since, earlier = self.history[max(bisect(self.history, (own / 2,)) - 1, 0)]
+        if earlier == -np.inf or solve.best is None:
+            return 1.0
+        left = (solve.end - time.perf_counter()) / SLOWDOWN
+        if (bound - earlier) * left > (solve.cost - bound) * (own - since):
+            return 1 / FAVOUR
+        is_stuck = bound == earlier and own > STUCK_SECONDS and not _gap_is_under(solve, NARROW_GAP)
+        return FAVOUR if is_stuck else 1.0
 
 
 def take_turns(solve: Solve, steps: Sequence[Step], patient: bool) -> None:
     """Until the gap is closed, time is up, or all steps rest.
 
-    Unless `patient`, time is up early: see `_hurry`.
+    Unless `patient`, time is up early: see `_patience`, and `PROOF_SECONDS`.
     """
-    charged = dict.fromkeys(steps, 0.0)
-    resting: dict[Step, float] = {}  # until there are more replies than this
+    accounts = [Account(step, min(step.least_turn, _trial_seconds(solve))) for step in steps]
+    patience = np.inf
     while not solve.done and (start := time.perf_counter()) < solve.last_moment:
-        awake = [step for step in steps if len(solve.replies) > resting.get(step, -1)]
+        awake = [account for account in accounts if len(solve.replies) > account.rests_until]
         if not awake:
             return
         if not patient and solve.best is not None:
-            _hurry(solve, moves_left=any(isinstance(step, Refinement) for step in awake))
-        step, cost = min(awake, key=charged.__getitem__), solve.cost
-        resting[step] = np.inf  # for good, if it fails
-        with turn(solve, step.name):
-            if step.run(solve, TURN_SECONDS):
-                del resting[step]
-            else:
-                resting[step] = len(solve.replies)
-        if solve.cost >= cost:
-            factor = STALE_CHARGE if not step.proves and _is_stale(solve) else 1.0
-            charged[step] += factor * (time.perf_counter() - start)
+            moves_left = any(isinstance(account.step, Refinement) for account in awake)
+            patience = min(patience, _patience(solve, moves_left))
+            proof_is_near = _gap_is_under(solve, NEAR_GAP)
+            seconds = max(patience, PROOF_SECONDS) if proof_is_near else patience
+            solve.end = min(solve.limit, solve.start + seconds)
+        account, cost = min(awake, key=lambda account: account.charged), solve.cost
+        step, account.rests_until = account.step, np.inf  # for good, if it fails
+        with turn(solve, step.name, _longest_turn(solve, step)):
+            account.rests_until = -1 if step.run(solve, TURN_SECONDS) else len(solve.replies)
+        account.charge(solve, time.perf_counter() - start, solve.cost < cost)
+
+
+def _trial_seconds(solve: Solve) -> float:
+    return min(TRIAL_SECONDS, TRIAL_SHARE * (solve.limit - solve.start))
+
+
+def _longest_turn(solve: Solve, step: Step) -> float:
+    """Once there is a solution, no heuristic may hold the others up for long."""
+    if step.proves or solve.best is None:
+        return np.inf
+    return max(LONGEST_SHARE * (solve.limit - solve.start), LEAST_WAIT)
 
 
 def _is_stale(solve: Solve) -> bool:
     stood, took = time.perf_counter() - solve.improved_at, solve.improved_at - solve.start
-    gap = solve.progress.gap
-    return gap is not None and gap < NARROW_GAP and stood > max(took, LEAST_WAIT)
+    return _gap_is_under(solve, NARROW_GAP) and stood > max(took, LEAST_WAIT)
 
 
-def _hurry(solve: Solve, moves_left: bool) -> None:
+def _gap_is_under(solve: Solve, limit: float) -> bool:
+    return (gap := solve.progress.gap) is not None and gap < limit
+
+
+def _patience(solve: Solve, moves_left: bool) -> float:
     """The local search gets its usual seconds, or fewer if it runs out; the rest as long again."""
     elapsed = time.perf_counter() - solve.start
     searched = max(elapsed, SEARCH_SECONDS) if moves_left else elapsed
-    solve.end = min(solve.end, solve.start + searched + max(searched, LEAST_WAIT))
+    return searched + max(searched, LEAST_WAIT)

@@ -2,14 +2,19 @@
 
 from ..bilevel.estimates import Scorer
 from ..bilevel.step import InOrder, Step
+from ..exact.block_tables import BlockTables
 from ..exact.branch_and_bound import BranchAndBound
 from ..exact.branch_and_cut import BranchAndCut
 from ..exact.cutting import CuttingPlanes
-from ..exact.dual_step import DualReformulation
+from ..exact.dual import DualReformulation
 from ..exact.enumeration import Enumeration
+from ..exact.guessed_dual import GuessedDual
+from ..exact.minimum_cuts import MinimumCuts
 from ..exact.neighbourhoods import Neighbourhoods
 from ..exact.table import KnapsackTable
 from ..local.dual_start import DualStart
+from ..local.least_decision import LeastDecision
+from ..local.relaxed_search import RelaxedSearch
 from ..local.search import Refinement
 
 
@@ -19,13 +24,18 @@ def all_steps(score: Scorer) -> list[Step]:
         InOrder(
             "bounding",
             KnapsackTable(),
+            MinimumCuts(),
+            BlockTables(),
             DualReformulation(exact=True),
             BranchAndCut(),
             CuttingPlanes(),
         ),
+        LeastDecision(),
         DualStart(),
         Refinement(score),
+        RelaxedSearch(),
         DualReformulation(exact=False),
+        GuessedDual(),
         BranchAndBound(),
         Enumeration(),
         Neighbourhoods(),

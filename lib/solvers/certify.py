@@ -5,6 +5,7 @@ exact arithmetic; a larger one needs two runs that agree, and is split where a s
 check.
 """
 
+import time
 from contextlib import suppress
 from dataclasses import replace
 
@@ -17,7 +18,7 @@ from ..core.problem import broken_rows
 from . import highs
 from .milp import Milp, Outcome
 from .opinions import Opinions, run_once
-from .presolve import tightened
+from .presolve import WIDEST_COSTS, tightened
 from .programs import GRACE
 from .rational import solve_rational
 from .task import Options
@@ -25,6 +26,7 @@ from .task import Options
 TINY, BRIEF, FULL = 20_000, 200_000, 5_000_000  # efforts in exact arithmetic; the last takes 0.5 s
 MAX_PARTS = 500  # a model that needs more splits is beyond floating point
 GOOD_GAP = 1e-3  # where the costs are themselves estimates
+GOOD_SECONDS, ANY_GAP = 0.2, 0.5  # under a deadline, a search for that ends early with any point
 
 
 def solve_milp(
@@ -56,6 +58,8 @@ def bound_milp(
         return exact
     options = Options(cutoff=cutoff, absolute_gap=slack, master=True)
     opinions = Opinions(model, options, deadline, confirm)
+    if opinions.relaxation and opinions.relaxation[0].cost_spread > WIDEST_COSTS:
+        return Outcome("stopped")  # both solvers would overlook the small costs, and agree
     for _ in opinions:
         if len(opinions.runs) >= opinions.needed:
             break
@@ -85,7 +89,10 @@ def guess_milp(model: Milp, deadline: float, cutoff: float = np.inf, gap: float 
 
 def good_point(model: Milp, columns: Array, deadline: float) -> Array | None:
     """These columns of a checked solution that is nearly optimal; None if there is none."""
-    outcome = solve_milp(model, deadline, GOOD_GAP)
+    brief = deadline if deadline == np.inf else min(time.perf_counter() + GOOD_SECONDS, deadline)
+    outcome = solve_milp(model, brief, GOOD_GAP)
+    if outcome.status == "stopped" and outcome.values is None:
+        outcome = solve_milp(model, deadline, ANY_GAP)
     if outcome.values is None and outcome.status != "infeasible":
         raise OutOfTime
     return None if outcome.values is None else outcome.values[columns]

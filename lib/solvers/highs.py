@@ -1,11 +1,10 @@
 """HiGHS, through highspy: the first opinion on every LP and MILP."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 lazy import highspy
 
 from ..core import tolerances
+from ..core.arrays import Array
 from .milp import Outcome
 from .task import Options, Task
 from .warm import WarmStart
@@ -25,6 +24,8 @@ ALWAYS = frozendict(
 ON_MASTERS = frozendict(
     mip_pscost_minreliable=0, mip_pool_soft_limit=1, mip_lp_age_limit=1, mip_pool_age_limit=1
 )
+# Nonzeros of an LP with no basis yet. Interior points are then several times faster.
+INTERIOR_POINT_FROM = 50_000
 
 
 def solve(task: Task, seconds: float) -> Outcome | None:
@@ -36,17 +37,16 @@ def solve(task: Task, seconds: float) -> Outcome | None:
         seconds += highs.getRunTime()
     for name, value in _settings(task.options, is_lp, seconds).items():
         highs.setOptionValue(name, value)
+    is_long = is_lp and not loaded and task.matrix.nnz > INTERIOR_POINT_FROM
+    highs.setOptionValue("solver", "ipm" if is_long else "choose")
     if loaded:
-        _update(highs, task)
+        _update(highs, task, warm.vectors)
     elif not _load(highs, task):
         return None
-    # HiGHS keeps a pool of workers for each thread that calls it, and refuses to resize one.
-    # A new thread neither meets the pool of the user's own runs nor leaves one behind for a fork.
-    with ThreadPoolExecutor(1) as thread:
-        thread.submit(highs.run).result()
+    warm.call(highs.run)
     outcome = _outcome(highs, task.options, is_lp)
     if outcome is not None:
-        warm.model, warm.integer = highs, task.integer.tobytes()
+        warm.model, warm.integer, warm.vectors = highs, task.integer.tobytes(), _vectors(task)
     return outcome
 
 
@@ -72,12 +72,17 @@ def _load(highs: highspy.Highs, task: Task) -> bool:
     return bool(status != highspy.HighsStatus.kError)
 
 
-def _update(highs: highspy.Highs, task: Task) -> None:
-    """All but the matrix. HiGHS keeps its basis through these changes."""
-    rows, columns = (np.arange(count, dtype=np.int32) for count in task.matrix.shape)
-    highs.changeColsCost(len(columns), columns, task.cost)
-    highs.changeColsBounds(len(columns), columns, task.columns.lower, task.columns.upper)
-    highs.changeRowsBounds(len(rows), rows, task.low, task.high)
+def _update(highs: highspy.Highs, task: Task, loaded: list[Array]) -> None:
+    """What differs, but for the matrix. HiGHS keeps its basis through these changes."""
+    changes = highs.changeColsCost, highs.changeColsBounds, highs.changeRowsBounds
+    for change, new, old in zip(changes, _vectors(task), loaded, strict=True):
+        if len(chosen := np.flatnonzero((new != old).any(axis=0)).astype(np.int32)):
+            change(len(chosen), chosen, *np.ascontiguousarray(new[:, chosen]))
+
+
+def _vectors(task: Task) -> list[Array]:
+    bounds, sides = [task.columns.lower, task.columns.upper], [task.low, task.high]
+    return [np.array([task.cost]), np.array(bounds), np.array(sides)]
 
 
 def _settings(options: Options, is_lp: bool, seconds: float) -> dict[str, object]:

@@ -193,8 +193,13 @@ class Milp:
         """The widest ratio among one row's numbers and 1, among the costs, or of a bound to 1."""
         most, reciprocal = self.coefficients.extremes
         in_rows = np.maximum(most, _finite_size(self.low, self.high)) * np.maximum(reciprocal, 1.0)
-        in_costs = largest(self.cost) * largest(1 / self.cost[self.cost != 0])
-        return max(largest(in_rows), in_costs, largest(_finite_size(self.lower, self.upper)))
+        return max(
+            largest(in_rows), self.cost_spread, largest(_finite_size(self.lower, self.upper))
+        )
+
+    @property
+    def cost_spread(self) -> float:
+        return largest(self.cost) * largest(1 / self.cost[self.cost != 0])
 
     def scaled_rows(self) -> tuple[Sparse, Array, Array]:
         """M, low and high with each row in the range that solver tolerances are made for."""

@@ -24,6 +24,9 @@ import pyscipopt
 from pyscipopt import SCIP_PARAMSETTING, SCIP_RESULT
 
 PROGRESS_SECONDS = 0.02  # between reports where there is no point to show: a fraction of a turn
+# Below the root, SCIP works so many times as long as an answer took before it shows the next
+# fractional point. An answer that is as quick as a node is always worth asking for.
+OWN_SHARE, QUICK_ANSWER = 4.0, 5e-4
 LAST = -9_000_000  # a priority below all of SCIP's handlers, so a point meets every known row
 
 # SCIP does not see the rows that are still to come, so it must not reason from their absence. Its
@@ -44,9 +47,21 @@ SETTINGS = frozendict(
         "constraints/linear/sepafreq": 1,  # a row that has aged out of the LP returns when needed
         "separating/maxrounds": 1,  # below the root, branching gains more than a second round
         "misc/catchctrlc": False,
+        "timing/statistictiming": False,
     }
 )
-FIRST = 100_000  # a priority above all of SCIP's branching rules
+# With few rows a node's LP is quick, and SCIP's bookkeeping would take most of the time.
+MOSTLY_LAZY = frozendict(
+    {
+        "branching/pscost/priority": 100_000,  # above all other rules
+        "conflict/enable": False,
+        "constraints/linear/propfreq": -1,
+        "propagating/redcost/freq": -1,
+        "lp/scaling": 0,  # the rows come scaled
+        "lp/cleanuprows": False,
+        "lp/rowagelimit": 40,
+    }
+)
 
 
 class Parent:
@@ -88,6 +103,7 @@ class LazyRows(pyscipopt.Conshdlr):  # type: ignore[misc]
         self.shown = variables[: task["shown"]]
         self.every_node, self.cutoff = task["every_node"], task["cutoff"]
         self.reported, self.abandoned = time.perf_counter(), False
+        self.next_point = 0.0  # the time before which no fractional point is shown
 
     @fatal_on_error
     def conslock(self, constraint: Any, kind: int, positive: int, negative: int) -> None:
@@ -110,8 +126,13 @@ class LazyRows(pyscipopt.Conshdlr):  # type: ignore[misc]
 
     @fatal_on_error
     def conssepalp(self, *_: object) -> dict[str, int]:
-        if self.every_node:
-            return {"result": self.ask("fractional")}
+        start = time.perf_counter()
+        if self.every_node and (start >= self.next_point or self.model.getDepth() == 0):
+            result = self.ask("fractional")
+            self.next_point = self.reported + OWN_SHARE * max(
+                self.reported - start - QUICK_ANSWER, 0
+            )
+            return {"result": result}
         if time.perf_counter() > self.reported + PROGRESS_SECONDS:
             return {"result": self.ask("progress")}
         return {"result": SCIP_RESULT.DIDNOTRUN}
@@ -169,7 +190,7 @@ def search(parent: Parent, task: dict[str, Any]) -> None:
     if task["mostly_lazy"]:  # presolve, cuts and strong branching are wasted on so few rows
         model.setPresolve(SCIP_PARAMSETTING.OFF)
         model.setSeparating(SCIP_PARAMSETTING.OFF)
-        model.setParam("branching/pscost/priority", FIRST)
+        model.setParams(dict(MOSTLY_LAZY))
     model.setParams({**LAZY_ROWS, **SETTINGS, "numerics/feastol": task["feasibility"]})
 
     variables = [

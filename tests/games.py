@@ -1,0 +1,158 @@
+"""Small interdiction games of many shapes, the ways to write them, and their values by SciPy."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+from helpers import decisions
+from scipy import optimize, sparse
+
+from lib import from_arrays
+from lib.core.problem import Rows
+
+BLOCKERS = 6
+
+
+def game(rng, use, low, high, profit, upper, blocks, integer=False):
+    """`blocks` has a row (k, columns, left) for each way in which x_k limits some y."""
+    n, m = BLOCKERS, len(profit)
+    rows, limits = [], []
+    for k, columns, left in blocks:
+        most = min(upper[columns].max(), 50)
+        rows.append(np.append((most - left) * (np.arange(n) == k), np.isin(np.arange(m), columns)))
+        limits.append(most)
+    cost = rng.integers(1, 3, n)
+    matrix = np.vstack(
+        [np.append(cost, np.zeros(m)), np.hstack([np.zeros((len(use), n)), use]), *rows]
+    )
+    return from_arrays(
+        matrix,
+        row_lower=[-np.inf, *np.broadcast_to(low, len(use)), *[-np.inf] * len(rows)],
+        row_upper=[3, *np.broadcast_to(high, len(use)), *limits],
+        upper=[*[1] * n, *upper],
+        integer=[*[True] * n, *[integer] * m],
+        objective=[*rng.integers(-1, 3, n) * (rng.random() < 0.3), *2 * profit],
+        follower_columns=range(n, n + m),
+        follower_rows=range(1, len(matrix)),
+        follower_objective=profit,
+        follower_maximises=True,
+    )
+
+
+def incidence(rng, nodes=6, arcs=16):
+    """A path through all nodes, and random arcs, some of them parallel."""
+    tails = np.append(np.arange(nodes - 1), rng.integers(nodes, size=arcs - nodes + 1))
+    heads = (tails + np.where(np.arange(arcs) < nodes - 1, 1, rng.integers(1, nodes, arcs))) % nodes
+    return np.eye(nodes)[tails].T - np.eye(nodes)[heads].T
+
+
+def single_blocks(rng, columns, upper):
+    """Some columns have two blockers, and in some games a blocker leaves one unit."""
+    left = int(rng.random() < 0.3 and upper.min() > 1)
+    return [(k, [j], left) for j in columns for k in rng.choice(BLOCKERS, rng.integers(3), False)]
+
+
+def max_flow(rng):
+    """Its value is counted at the source, at the sink, or on a return arc."""
+    A, form = incidence(rng), rng.integers(3)
+    upper = rng.integers(2, 30, A.shape[1]) * rng.choice([1.0, 0.25])
+    blocks = single_blocks(rng, range(len(upper)), upper)
+    if form < 2:
+        return game(rng, A[1:-1], 0, 0, 3 * [A[0], -A[-1]][form], upper, blocks)
+    back = np.column_stack([A, np.eye(6)[-1] - np.eye(6)[0]])
+    return game(rng, back, 0, 0, np.eye(17)[-1], np.append(upper, np.inf), blocks)
+
+
+def undirected_flow(rng):
+    A, upper = incidence(rng, 5, 8), rng.integers(2, 30, 8)
+    blocks = [(j % BLOCKERS, [j, j + 8], 0) for j in range(8)]
+    A = np.hstack([A, -A])
+    return game(rng, A[1:-1], 0, 0, A[0], np.tile(1.0 * upper, 2), blocks, rng.random() < 0.5)
+
+
+def delayed_paths(rng):
+    """Two travellers, the second with two destinations. Delayed arcs have no upper bound."""
+    A, length = incidence(rng, 5, 9), rng.integers(0, 9, 9)
+    profit = -np.tile(np.append(length, length + rng.integers(1, 20, 9)), 2)
+    supply, upper = [1, 0, 0, 0, -1, 3, 0, -1, -2, 0], np.tile(np.repeat([3.0, np.inf], 9), 2)
+    blocks = [(j % BLOCKERS, [j + shift], 0) for j in range(9) for shift in (0, 18)]
+    use, kept = np.kron(np.eye(2), np.hstack([A, A])), slice(rng.choice([5, 10]))
+    return game(rng, use[kept], supply[kept], supply[kept], 1.0 * profit, upper, blocks)
+
+
+def shortage(rng):
+    """Six depots serve two towns, and unmet demand is dear."""
+    demand, served = rng.integers(5, 20, 2), np.hstack([np.tile(np.eye(2), 6), np.eye(2)])
+    sent = np.hstack([np.repeat(np.eye(6), 2, axis=1), np.zeros((6, 2))])
+    profit, high = -np.append(rng.integers(1, 9, 12), [20, 30.0]), [*demand, *rng.integers(2, 9, 6)]
+    blocks, use = [(j // 2, [j], 0) for j in range(12)], np.vstack([served, sent])
+    return game(rng, use, [*demand, *[-np.inf] * 6], high, profit, np.full(14, 20.0), blocks)
+
+
+def nearest_site(rng):
+    """Three towns each use the nearest open site. Only the budget keeps one open."""
+    use, blocks = np.repeat(np.eye(3), 6, axis=1), [(j % 6, [j], 0) for j in range(18)]
+    profit = -1.0 * rng.integers(1, 50, 18)
+    return game(rng, use, 1, 1, profit, np.ones(18), blocks, rng.random() < 0.5)
+
+
+def packing(rng):
+    use, upper = rng.integers(0, 6, (2, 8)), rng.integers(1, 4, 8) * 1.0
+    blocks, profit = single_blocks(rng, range(8), upper), 1.0 * rng.integers(-2, 9, 8)
+    return game(rng, use, -np.inf, 14, profit, upper, blocks, rng.random() < 0.5)
+
+
+def mixed_signs(rng):
+    """Some items make room for others."""
+    use, upper = rng.integers(-4, 6, (3, 7)), np.ones(7)
+    blocks, profit = single_blocks(rng, range(7), upper), 1.0 * rng.integers(-4, 9, 7)
+    return game(rng, use, -np.inf, rng.integers(0, 6, 3), profit, upper, blocks, True)
+
+
+def switching(rng):
+    """An LP whose rows x both tightens and loosens, so that no reply can be mended."""
+    problem = game(
+        rng,
+        rng.integers(-1, 6, (4, 6)),
+        -np.inf,
+        12,
+        1.0 * rng.integers(1, 9, 6),
+        np.full(6, 3.0),
+        [],
+    )
+    on_x = sparse.csr_array(rng.integers(-2, 4, (4, BLOCKERS)) * 1.0)
+    return replace(problem, follower=replace(problem.follower, on_x=on_x))
+
+
+GAMES = max_flow, undirected_flow, delayed_paths, shortage, nearest_site, packing, mixed_signs
+
+
+def rewritten(problem, rng):
+    """Rows in another order and scale, and some x meaning "kept". The optimum stays."""
+    kept = rng.random(len(problem.x)) < 0.7
+    levels = []
+    for rows in (problem.leader, problem.follower):
+        rows = rows[rng.permutation(len(rows))]
+        scale = sparse.diags_array(rng.choice([0.5, 1, 3, 10], len(rows)), format="csr")
+        on_x = sparse.csr_array(scale @ rows.on_x * (1.0 - 2 * kept))
+        levels.append(Rows(on_x, scale @ rows.on_y, scale @ (rows.limit - rows.on_x @ kept)))
+    f, offset = problem.f * (1.0 - 2 * kept), problem.reported(problem.f @ kept)
+    return replace(problem, f=f, offset=offset, leader=levels[0], follower=levels[1])
+
+
+def follower_value(problem, x):
+    rows, y = problem.follower, problem.y
+    limits = optimize.LinearConstraint(rows.on_y, ub=rows.limit - rows.on_x @ x)
+    bounds, exactly = optimize.Bounds(y.lower, y.upper), {"mip_rel_gap": 0}
+    return -optimize.milp(
+        -problem.q, integrality=y.integer, bounds=bounds, constraints=limits, options=exactly
+    ).fun
+
+
+@cache
+def valued(make, seed):
+    """A game, each of its decisions, φ there, and the leader's cost."""
+    problem = make(np.random.default_rng([30, seed]))
+    xs = decisions(problem)
+    values = np.array([follower_value(problem, x) for x in xs])
+    return problem, xs, values, xs @ problem.f + 2 * values
