@@ -20,6 +20,8 @@ lazy from .flow_network import FlowNetwork, flow_network_in
 lazy from .mending import Mending, mending_for
 lazy from .penalties import penalties_of
 
+MANY_VARIABLES, MANY_ENTRIES = 5000, 500_000  # of a large follower
+
 
 @dataclass(frozen=True)
 class Budget:
@@ -99,6 +101,12 @@ class Structure:
     def projectable(self) -> bool:
         """Whether interdiction cuts on x and the follower's value are all that a master needs."""
         return self.zero_sum and not self.coupled and self.mending is not None
+
+    @property
+    def large(self) -> bool:
+        """Whether the follower's root LPs take seconds."""
+        problem = self.problem
+        return len(problem.y) > MANY_VARIABLES or problem.follower.on_y.nnz > MANY_ENTRIES
 
     @property
     def unguided_choice(self) -> bool:

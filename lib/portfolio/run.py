@@ -28,8 +28,6 @@ from .steps import all_steps
 FIRST_SHARE = 0.1  # of a time limit
 FIRST_SECONDS_UNLIMITED = 3.0
 LEAD_SHARE = 0.25  # of the time limit: the most that a prover gets before the network
-# Of the follower's. Its root LPs then take seconds, so a solution comes first.
-MANY_VARIABLES, MANY_ENTRIES = 5000, 500_000
 
 
 def run_portfolio(solve: Solve, model: Model | None, solver: Any, limited: bool) -> None:
@@ -68,8 +66,7 @@ def run_portfolio(solve: Solve, model: Model | None, solver: Any, limited: bool)
 
 def _lead(solve: Solve, steps: list[Step], limited: bool) -> list[Step]:
     """What comes before the network. Returns the steps that have work left."""
-    problem = solve.problem
-    if len(problem.y) > MANY_VARIABLES or problem.follower.on_y.nnz > MANY_ENTRIES:
+    if solve.structure.large:  # a solution comes before anything that costs many replies
         with turn(solve, LeastDecision.name):
             LeastDecision().run(solve, np.inf)
     seconds = LEAD_SHARE * (solve.end - solve.start) if limited else FIRST_SECONDS_UNLIMITED

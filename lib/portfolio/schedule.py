@@ -91,8 +91,9 @@ def _trial_seconds(solve: Solve) -> float:
 
 
 def _longest_turn(solve: Solve, step: Step) -> float:
-    """Once there is a solution, no heuristic may hold the others up for long."""
-    if step.proves or solve.best is None:
+    """Where a heuristic's LPs or MILPs could take all the time, it is cut off."""
+    at_risk = solve.structure.large or solve.structure.unguided_choice
+    if step.proves or solve.best is None or not at_risk:
         return np.inf
     return max(LONGEST_SHARE * (solve.limit - solve.start), LEAST_WAIT)
 
