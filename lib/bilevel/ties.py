@@ -9,7 +9,8 @@ from ..core.arrays import Array, decimal_gcd
 from ..core.errors import SolverError, Unbounded
 from ..core.problem import Reply
 from ..core.tolerances import sum_error
-from ..solvers.certify import exact_effort, is_feasible, proved_point, solve_milp
+from ..solvers.certify import bound_milp, exact_effort, is_feasible, proved_point, solve_milp
+from ..solvers.milp import Milp
 from ..solvers.rational import solve_rational, within_reach
 from .follower import Follower
 from .leader import high_point
@@ -36,16 +37,30 @@ def lexicographic_profit(structure: Structure) -> Array:
     return np.asarray(joint) if resolves_one_unit else problem.q
 
 
+def _tied_replies(follower: Follower, reply: Reply) -> tuple[Milp, Array, Array]:
+    """With the columns of x and y. Its last row is q·y ≥ φ(x)."""
+    problem, linking = follower.problem, follower.structure.linking
+    model, x, y = high_point(problem)
+    model.cost[x], model.cost[y] = problem.f, problem.g
+    model.fix(x[linking], reply.x[linking])
+    model.add_rows([(problem.q[None], y)], low=reply.value)
+    return model, x, y
+
+
+def no_tie_is_cheaper(follower: Follower, reply: Reply, cutoff: float, deadline: float) -> bool:
+    """Whether `break_ties` is proved to cost at least `cutoff`; often in a third of its time."""
+    model, _, _ = _tied_replies(follower, reply)
+    model.low[-1] -= tolerances.TIE_ROOM * np.abs(follower.problem.q) @ (np.abs(reply.y) + 1)
+    return bound_milp(model, deadline, cutoff, confirm=True).bound >= cutoff
+
+
 def break_ties(follower: Follower, reply: Reply, deadline: float, proved: bool = True) -> Reply:
     """min f·x + g·y over all rows and q·y ≥ φ(x), with the linking part of x fixed.
 
     Unless it must be `proved` the least, any solution will do where time or precision runs out.
     """
     problem, linking = follower.problem, follower.structure.linking
-    model, x, y = high_point(problem)
-    model.cost[x], model.cost[y] = problem.f, problem.g
-    model.fix(x[linking], reply.x[linking])
-    model.add_rows([(problem.q[None], y)], low=reply.value)
+    model, x, y = _tied_replies(follower, reply)
 
     value, exact = reply.value, None
     effort = exact_effort(model)  # the last digit of φ can move y far, so try to keep them all

@@ -17,7 +17,7 @@ from scipy import sparse
 from ..bilevel.solve import Solve
 from ..bilevel.step import Step
 from ..bilevel.structure import Structure
-from ..bilevel.ties import break_ties
+from ..bilevel.ties import break_ties, no_tie_is_cheaper
 from ..core import tolerances
 from ..core.arrays import Array, largest, row_index, row_max
 from ..core.errors import seconds_left
@@ -25,6 +25,7 @@ from ..core.problem import Variables
 from ..cuts.directions import few_decisions
 from ..solvers.lp import solve_lp
 from ..solvers.presolve import implied_bounds
+from .cutoff import cutoff_for
 from .unbounded import useful_box
 
 # It gives up where more nodes stay open than so many and a share of those done, or LPs are slow.
@@ -159,6 +160,10 @@ class Branching:
         solve.offer(reply)
         # A reply that passes the check may be a little better than φ.
         doubt = tolerances.CONTINUOUS_GAIN * abs(solve.problem.q) @ (abs(reply.y) + 1)
-        if self.relax(Node(box, -np.inf), reply.value - doubt):
+        may_gain = self.relax(Node(box, -np.inf), reply.value - doubt) is not None
+        if may_gain and solve.structure.coupled and solve.best is not None:
+            cutoff = cutoff_for(solve)
+            may_gain = not no_tie_is_cheaper(follower, reply, cutoff, solve.last_moment)
+        if may_gain:
             reply = break_ties(follower, reply, solve.last_moment)
         solve.adopt(reply)
