@@ -103,6 +103,11 @@ class Structure:
         return self.zero_sum and not self.coupled and self.mending is not None
 
     @property
+    def needs_few_cuts(self) -> bool:
+        """Whether a projected master is one of paths or of location, and not of single items."""
+        return self.projectable and (self.interdiction is None or self.flow_follower is not None)
+
+    @property
     def large(self) -> bool:
         """Whether the follower's root LPs take seconds."""
         problem = self.problem

@@ -33,8 +33,7 @@ class BranchAndCut(Step):
 
     def leads(self, structure: Structure) -> bool:
         """On paths and on location problems, it finds the optimum sooner than any heuristic."""
-        has_items = structure.interdiction is not None and structure.flow_follower is None
-        return structure.projectable and not has_items
+        return structure.needs_few_cuts
 
     def work(self, solve: Solve) -> Iterator[None]:
         with surviving(solve, self.name):  # the cutting planes take over from a crash too

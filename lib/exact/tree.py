@@ -35,6 +35,7 @@ class Tree:
             shown=master.size,
             every_node=any(separator.every_node for separator in self.separation.separators),
             mostly_lazy=master.projected,
+            few_rows=master.structure.needs_few_cuts,
         )
         self.scip = ScipTree(model, master.pairs, self.cutoff, search)
 

@@ -35,11 +35,12 @@ class Account:
     step: Step
     charged: float
     rests_until: float = -1  # there are more replies than this
-    history: list[tuple[float, float]] = field(default_factory=list)  # own seconds, and the bound
+    # Its seconds so far, and how far its own turns have raised the bound.
+    history: list[tuple[float, float]] = field(default_factory=lambda: [(0.0, 0.0)])
 
-    def charge(self, solve: Solve, seconds: float, improved: bool) -> None:
-        own = seconds + (self.history[-1][0] if self.history else 0.0)
-        self.history.append((own, solve.bound))
+    def charge(self, solve: Solve, seconds: float, improved: bool, rise: float) -> None:
+        own, raised = self.history[-1]
+        self.history.append((own + seconds, raised + rise))
         if improved:
             self.charged /= 2
         elif self.step.proves:
@@ -48,18 +49,16 @@ class Account:
             self.charged += seconds * (FAVOUR if _is_stale(solve) else 1.0)
 
     def _prover_rate(self, solve: Solve) -> float:
-        """By how the bound has risen in the second half of this step's own time."""
-        own, bound = self.history[-1]
+        """By how it has raised the bound in the second half of its own time."""
+        own, raised = self.history[-1]
         if own < _trial_seconds(solve):  # a projected master is small, and often ends at once
             return 1 / FAVOUR if solve.structure.projectable else 1.0
-        since, earlier = self.history[max(bisect(self.history, (own / 2,)) - 1, 0)]
-        if earlier == -np.inf or solve.best is None:
-            return 1.0
+        since, earlier = self.history[bisect(self.history, (own / 2,)) - 1]
         left = (solve.end - time.perf_counter()) / SLOWDOWN
-        if (bound - earlier) * left > (solve.cost - bound) * (own - since):
+        if (raised - earlier) * left > (solve.cost - solve.bound) * (own - since):
             return 1 / FAVOUR
-        is_stuck = bound == earlier and own > STUCK_SECONDS and not _gap_is_under(solve, NARROW_GAP)
-        return FAVOUR if is_stuck else 1.0
+        is_wide = solve.best is not None and not _gap_is_under(solve, NARROW_GAP)
+        return FAVOUR if is_wide and raised == earlier and own > STUCK_SECONDS else 1.0
 
 
 def take_turns(solve: Solve, steps: Sequence[Step], patient: bool) -> None:
@@ -79,11 +78,13 @@ def take_turns(solve: Solve, steps: Sequence[Step], patient: bool) -> None:
             proof_is_near = _gap_is_under(solve, NEAR_GAP)
             seconds = max(patience, PROOF_SECONDS) if proof_is_near else patience
             solve.end = min(solve.limit, solve.start + seconds)
-        account, cost = min(awake, key=lambda account: account.charged), solve.cost
+        account = min(awake, key=lambda account: account.charged)
+        cost, bound = solve.cost, solve.bound
         step, account.rests_until = account.step, np.inf  # for good, if it fails
         with turn(solve, step.name, _longest_turn(solve, step)):
             account.rests_until = -1 if step.run(solve, TURN_SECONDS) else len(solve.replies)
-        account.charge(solve, time.perf_counter() - start, solve.cost < cost)
+        rise = solve.bound - bound if np.isfinite(bound) else 0.0
+        account.charge(solve, time.perf_counter() - start, solve.cost < cost, rise)
 
 
 def _trial_seconds(solve: Solve) -> float:

@@ -26,7 +26,7 @@ from .task import Options
 TINY, BRIEF, FULL = 20_000, 200_000, 5_000_000  # efforts in exact arithmetic; the last takes 0.5 s
 MAX_PARTS = 500  # a model that needs more splits is beyond floating point
 GOOD_GAP = 1e-3  # where the costs are themselves estimates
-GOOD_SECONDS, ANY_GAP = 0.2, 0.5  # under a deadline, a search for that ends early with any point
+GOOD_SECONDS, ANY_GAP = 0.45, 0.5  # under a deadline, a search for that ends early with any point
 
 
 def solve_milp(

@@ -36,6 +36,7 @@ class Search:
     shown: int  # a point holds so many of the first columns
     every_node: bool  # whether fractional points are reported
     mostly_lazy: bool  # whether nearly all rows are still to come
+    few_rows: bool  # whether the LP can keep nearly all of them
 
 
 @dataclass(frozen=True)

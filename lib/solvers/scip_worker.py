@@ -27,6 +27,7 @@ PROGRESS_SECONDS = 0.02  # between reports where there is no point to show: a fr
 # Below the root, SCIP works so many times as long as an answer took before it shows the next
 # fractional point. An answer that is as quick as a node is always worth asking for.
 OWN_SHARE, QUICK_ANSWER = 4.0, 5e-4
+FIRST = 100_000  # a priority above all of SCIP's branching rules
 LAST = -9_000_000  # a priority below all of SCIP's handlers, so a point meets every known row
 
 # SCIP does not see the rows that are still to come, so it must not reason from their absence. Its
@@ -51,9 +52,8 @@ SETTINGS = frozendict(
     }
 )
 # With few rows a node's LP is quick, and SCIP's bookkeeping would take most of the time.
-MOSTLY_LAZY = frozendict(
+FEW_ROWS = frozendict(
     {
-        "branching/pscost/priority": 100_000,  # above all other rules
         "conflict/enable": False,
         "constraints/linear/propfreq": -1,
         "propagating/redcost/freq": -1,
@@ -190,7 +190,9 @@ def search(parent: Parent, task: dict[str, Any]) -> None:
     if task["mostly_lazy"]:  # presolve, cuts and strong branching are wasted on so few rows
         model.setPresolve(SCIP_PARAMSETTING.OFF)
         model.setSeparating(SCIP_PARAMSETTING.OFF)
-        model.setParams(dict(MOSTLY_LAZY))
+        model.setParam("branching/pscost/priority", FIRST)
+    if task["few_rows"]:
+        model.setParams(dict(FEW_ROWS))
     model.setParams({**LAZY_ROWS, **SETTINGS, "numerics/feastol": task["feasibility"]})
 
     variables = [
