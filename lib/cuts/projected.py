@@ -51,8 +51,8 @@ def violated(
     for block, total, coefficients in zip(blocks, totals, lost, strict=True):
         rows = [*covering_rows(master, total, coefficients)]
         rows += [value_row(master, block, total, coefficients)]
-        found += [Disjunction([row]) for row in rows if row.violation(point) > LEAST_VIOLATION][:1]
-    return found
+        found += [row for row in rows if row.violation(point) > LEAST_VIOLATION][:1]
+    return [Disjunction([row], passing=not master.structure.needs_few_cuts) for row in found]
 
 
 class PooledInterdictionCuts(Separator):

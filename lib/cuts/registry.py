@@ -18,7 +18,7 @@ SEPARATORS: list[type[Separator]] = [
     ImprovingDirections,
     InterdictionCuts,
     PathCuts,
-    PooledInterdictionCuts,
     GreedyInterdictionCuts,
+    PooledInterdictionCuts,
     ValueFunctionCuts,
 ]

@@ -42,7 +42,7 @@ class Node:
 
 
 class BranchAndBound(Step):
-    name, proves = "branching", True
+    name, proves, gives_up = "branching", True, True
 
     def applies(self, structure: Structure) -> bool:
         return structure.integer_linking and not structure.zero_sum

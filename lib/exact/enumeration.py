@@ -20,7 +20,7 @@ SAMPLE = 3  # replies, from which the time for all is estimated
 class Enumeration(Step):
     """It proves nothing until the end, so it gives up if that lies past the time limit."""
 
-    name, proves = "enumeration", True
+    name, proves, gives_up = "enumeration", True, True
 
     def applies(self, structure: Structure) -> bool:
         return not is_plain_knapsack(structure)

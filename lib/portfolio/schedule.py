@@ -51,6 +51,8 @@ class Account:
     def _prover_rate(self, solve: Solve) -> float:
         """By how it has raised the bound in the second half of its own time."""
         own, raised = self.history[-1]
+        if self.step.gives_up:
+            return 1 / FAVOUR
         if own < _trial_seconds(solve):  # a projected master is small, and often ends at once
             return 1 / FAVOUR if solve.structure.projectable else 1.0
         since, earlier = self.history[bisect(self.history, (own / 2,)) - 1]
