@@ -27,7 +27,6 @@ PROGRESS_SECONDS = 0.02  # between reports where there is no point to show: a fr
 # Below the root, SCIP works so many times as long as an answer took before it shows the next
 # fractional point. An answer that is as quick as a node is always worth asking for.
 OWN_SHARE, QUICK_ANSWER = 4.0, 5e-4
-FIRST = 100_000  # a priority above all of SCIP's branching rules
 LAST = -9_000_000  # a priority below all of SCIP's handlers, so a point meets every known row
 
 # SCIP does not see the rows that are still to come, so it must not reason from their absence. Its
@@ -54,6 +53,7 @@ SETTINGS = frozendict(
 # With few rows a node's LP is quick, and SCIP's bookkeeping would take most of the time.
 FEW_ROWS = frozendict(
     {
+        "branching/pscost/priority": 100_000,  # above all other rules
         "conflict/enable": False,
         "constraints/linear/propfreq": -1,
         "propagating/redcost/freq": -1,
@@ -187,10 +187,10 @@ def search(parent: Parent, task: dict[str, Any]) -> None:
     model.hideOutput()
     model.setHeuristics(SCIP_PARAMSETTING.OFF)  # no point of theirs would be accepted
     model.setPresolve(SCIP_PARAMSETTING.FAST)
-    if task["mostly_lazy"]:  # presolve, cuts and strong branching are wasted on so few rows
+    if task["mostly_lazy"]:  # presolve, cuts and much strong branching are wasted on so few rows
         model.setPresolve(SCIP_PARAMSETTING.OFF)
         model.setSeparating(SCIP_PARAMSETTING.OFF)
-        model.setParam("branching/pscost/priority", FIRST)
+        model.setParam("branching/relpscost/maxreliable", 1)
     if task["few_rows"]:
         model.setParams(dict(FEW_ROWS))
     model.setParams({**LAZY_ROWS, **SETTINGS, "numerics/feastol": task["feasibility"]})
