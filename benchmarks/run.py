@@ -16,11 +16,11 @@ from learning import network, tuning
 from measuring import Bench
 from provers import provers
 from solving import general, proofs, unsolved
-from specialists import further, held_out, specialists
+from specialists import further, specialists
 
 from lib.core.parallel import one_blas_thread, workers
 
-ALL = specialists, further, held_out, general, unsolved, proofs, provers
+ALL = specialists, further, general, unsolved, proofs, provers
 ALL += network, tuning, knapsack, peers, scale, training
 PARTS = {part.__name__: part for part in ALL}
 

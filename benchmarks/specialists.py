@@ -23,7 +23,7 @@ EVERYDAY = {
     jobs.grants: (3, 12),
 }
 FURTHER = {jobs.project: (400,), jobs.matching: (100,), jobs.hazmat: (6,)}
-HELD_OUT = {jobs.commodities: (12,), jobs.shelf: (40,), jobs.supply: (40,)}
+FURTHER |= {jobs.commodities: (12,), jobs.shelf: (40,), jobs.supply: (40,)}
 
 
 @dataclass
@@ -93,7 +93,3 @@ def specialists(bench):
 
 def further(bench):
     compare(bench, "Further jobs", FURTHER)
-
-
-def held_out(bench):
-    compare(bench, "Jobs that no setting was chosen on", HELD_OUT)

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 from helpers import decisions
-from scipy import optimize, sparse
+from scipy import linalg, optimize, sparse
 
 from lib import from_arrays
 from lib.core.problem import Rows
@@ -89,6 +89,15 @@ def shortage(rng):
     return game(rng, use, [*demand, *[-np.inf] * 6], high, profit, np.full(14, 20.0), blocks)
 
 
+def supply_chain(rng):
+    """A flow from one node to two, and each of those three can trade with the outside."""
+    A, supply = incidence(rng, 6, 14), np.array([7.0, 0, 0, -3, 0, -4])
+    profit = -np.append(rng.integers(0, 9, 14), rng.integers(5, 30, 3)).astype(float)
+    upper, use = np.append(rng.integers(2, 8, 14), [np.inf] * 3), np.diag(np.sign(supply))
+    blocks, use = single_blocks(rng, range(14), upper), np.hstack([A, use[:, supply != 0]])
+    return game(rng, use, supply, supply, profit, upper, blocks, rng.random() < 0.5)
+
+
 def nearest_site(rng):
     """Three towns each use the nearest open site. Only the budget keeps one open."""
     use, blocks = np.repeat(np.eye(3), 6, axis=1), [(j % 6, [j], 0) for j in range(18)]
@@ -124,7 +133,25 @@ def switching(rng):
     return replace(problem, follower=replace(problem.follower, on_x=on_x))
 
 
-GAMES = max_flow, undirected_flow, delayed_paths, shortage, nearest_site, packing, mixed_signs
+WITH_A_DUAL = max_flow, undirected_flow, delayed_paths, shortage, supply_chain, nearest_site
+GAMES = *WITH_A_DUAL, packing, mixed_signs
+
+
+def choosers(seed):
+    """Three followers whose rows hold one binary x each, and a leader's row that holds y."""
+    rng = np.random.default_rng([33, seed])
+    F = linalg.block_diag(*rng.integers(-2, 4, (3, 3, 2)))
+    L = np.eye(4)[rng.integers(4, size=9)] * rng.integers(-3, 4, (9, 1))
+    return from_arrays(
+        np.vstack([rng.integers(-1, 3, 10), np.hstack([L, F])]),
+        row_upper=[6, *rng.integers(0, 4, 9)],
+        upper=[1] * 4 + [2] * 6,
+        integer=True,
+        objective=rng.integers(-5, 6, 10),
+        follower_columns=range(4, 10),
+        follower_rows=range(1, 10),
+        follower_objective=rng.integers(-2, 3, 6),
+    )
 
 
 def rewritten(problem, rng):

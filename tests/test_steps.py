@@ -54,6 +54,7 @@ def problems():
         for problem in [*drawn, small_knapsack(rng), small_knapsack(rng)]:
             follower = follower_of(problem)
             found += [(problem, min(follower.reply(x).cost for x in decisions(problem)))]
+    found += [(problem, enumerated_optimum(problem)) for problem in map(games.choosers, range(4))]
     kinds = games.max_flow, games.delayed_paths, games.nearest_site, games.shortage, games.switching
     for make in kinds:
         for problem, _, _, costs in (

@@ -23,6 +23,7 @@ from lib.exact.cutting import CuttingPlanes
 from lib.exact.dual import dual_model, dual_of
 from lib.exact.guessed_dual import guessed_dual
 from lib.exact.minimum_cuts import Lagrangian
+from lib.exact.ranked_replies import RankedReplies
 from lib.portfolio.orientation import complemented, keeping
 from lib.solvers.certify import bound_milp, solve_milp
 from lib.solvers.flows import SINK, SOURCE, Digraph, maximum_flow
@@ -54,7 +55,7 @@ def test_each_reply_is_optimal_and_its_cuts_are_valid_everywhere_and_tight_there
             assert (linear <= values + 1e-6).all()
 
 
-@pytest.mark.parametrize("make", games.GAMES[:5])
+@pytest.mark.parametrize("make", games.WITH_A_DUAL)
 def test_the_dual_has_the_followers_value_at_every_decision(make):
     for seed in SEEDS:
         problem, xs, _, costs = valued(make, seed)
@@ -155,6 +156,13 @@ def test_the_tables_of_independent_followers_give_the_enumerated_optimum(listed,
             assert state.closed and state.progress.objective == enumerated_optimum(problem)
             solved += 1
     assert solved >= 6
+
+
+def test_preference_rows_give_the_enumerated_optimum():
+    for problem in map(games.choosers, range(12)):
+        assert RankedReplies().applies((state := Solve(problem)).structure)
+        RankedReplies().run(state, np.inf)
+        assert state.closed and state.progress.objective == enumerated_optimum(problem)
 
 
 def test_a_cut_for_each_independent_follower_gives_the_enumerated_optimum(monkeypatch):

@@ -4,7 +4,7 @@
 
 over the rows use·y ≤ capacity and the bounds 0 ≤ y ≤ upper, which no longer hold x (Cormican,
 Morton and Wood, "Stochastic network interdiction", 1998). M is never guessed: it follows from one
-of three arguments, or is infinite.
+of four arguments, or is infinite.
 """
 
 import numpy as np
@@ -26,6 +26,8 @@ def penalties_of(structure: Structure, blocking: Blocking) -> Array | None:
         penalty = _by_cycle(blocking, network)
     else:
         penalty = _by_substitute(structure, blocking)
+        if network and network.balanced and (integer.all() or not integer.any()):
+            penalty = np.minimum(penalty, _by_shortage(structure, blocking, network))
     penalty = np.where(blocking.blockable, penalty, 0.0)
     return penalty if np.isfinite(penalty).all() else None
 
@@ -59,6 +61,25 @@ def _by_substitute(structure: Structure, blocking: Blocking) -> Array:
         assured = _best_left_open(structure, blocking, group, able & ~(integer & fractional))
         penalty = np.minimum(penalty, np.maximum(q - assured[group], 0))
     return penalty
+
+
+def _by_shortage(structure: Structure, blocking: Blocking, network: FlowNetwork) -> Array:
+    """A path through the arc is given up, and its ends trade with the outside instead.
+
+    So each origin needs an arc to the outside, and each destination one from it, which is always
+    open and in no packing row. No arc may earn, so that the rest of the path is no loss.
+    """
+    q, supply, nodes = blocking.profit, network.supply, len(network.part)
+    if (q > 0).any():
+        return np.full(len(q), np.inf)
+    packed = np.bincount(blocking.use[blocking.packing_rows].indices, minlength=len(q)) > 0
+    spare = ~(blocking.blockable | packed) & (blocking.upper >= _most_needed(structure, blocking))
+    is_outside, penalty = np.arange(nodes) >= nodes - network.parts, q.copy()
+    for near, far, sign in ((network.tails, network.heads, 1), (network.heads, network.tails, -1)):
+        direct, in_need = spare & is_outside[far], (sign * supply > 0) & ~is_outside
+        cost = np.where(in_need, -group_max(near[direct], q[direct], nodes), 0.0)
+        penalty += group_max(network.part, cost, network.parts)[network.part[network.tails]]
+    return np.maximum(penalty, 0)
 
 
 def _most_needed(structure: Structure, blocking: Blocking) -> Array:

@@ -21,16 +21,15 @@ from ..bilevel.solve import Solve
 from ..bilevel.step import Step
 from ..bilevel.structure import Structure
 from ..bilevel.ties import break_ties
-from ..core import tolerances
-from ..core.arrays import Array, decimal_gcd
+from ..core.arrays import Array
 from ..core.problem import Bilevel
-from ..core.tolerances import sum_error
-from .listing import integer_points
+from .listing import integer_points, ranked_replies
 from .reformulation import Reformulation, solve_reformulation
 
 MAX_DECISIONS = 2**14  # of one block
 MAX_REPLIES = 500_000  # of one block, that are listed; with more, each decision gets a solve
 MAX_ENTRIES = 2**20  # of all tables, which take some seconds then
+MAX_COLUMNS = 50_000  # undominated entries; HiGHS makes no headway on more
 BATCH = 2**18  # pairs of a decision and a reply that are compared at once: they fit the cache
 SOLVES_SHARE = 0.25  # of the time that is left: the most that solves for the tables may take
 
@@ -61,6 +60,8 @@ class BlockTables(Step):
             if costs is None:
                 return
             kept = _undominated(problem, block, shared[block.x], decisions, costs)
+            if len(model.cost) - len(x) + len(kept) > MAX_COLUMNS:
+                return
             z = model.add_columns(0.0, 1.0, True, costs[kept])
             model.add_rows([(np.ones((1, len(z))), z)], 1.0, 1.0)
             model.add_rows([(decisions[kept].T, z), (-1.0, x[block.x])], 0.0, 0.0)
@@ -76,20 +77,11 @@ def _table_sizes(structure: Structure) -> Array:
 
 def _costs_by_listing(block: Bilevel, decisions: Array) -> Array | None:
     """g·y at each decision's best reply, or ∞ if it has none. None if the y are too many."""
-    rows, step = block.follower, decimal_gcd(block.q)
-    most_room = rows.limit - block.x.activity_bounds(rows.on_x)[0]
-    ys = integer_points(block.y, rows.on_y, most_room, MAX_REPLIES)
-    if ys is None or step is None:
+    if (listed := ranked_replies(block, MAX_REPLIES)) is None:
         return None
-    box = block.variables
-    size = abs(rows.matrix) @ np.maximum(np.abs(box.lower), np.abs(box.upper)) + np.abs(rows.limit)
-    if (size > tolerances.MAX_SPREAD * abs(rows.matrix).min(axis=1, explicit=True).toarray()).any():
-        return None  # rounding could then decide whether a reply fits
-    limit = rows.limit + sum_error(np.diff(rows.matrix.indptr)) * size
-    ys = ys[np.lexsort((ys @ block.g, -(ys @ np.round(block.q / step))))]  # the best first
-    uses, links = rows.on_y @ ys.T, rows.has_x
-    (fitting,) = (uses[~links] <= limit[~links, None]).all(axis=0).nonzero()
-    uses, rooms = uses[links], (limit[:, None] - rows.on_x @ decisions.T)[links]
+    rows, ys, fitting = block.follower, listed.ys, np.arange(len(listed.ys))
+    uses = (rows.on_y @ ys.T)[rows.has_x]
+    rooms = (listed.limit[:, None] - rows.on_x @ decisions.T)[rows.has_x]
 
     costs, waiting = np.full(len(decisions), np.inf), np.arange(len(decisions))
     while len(waiting) and len(fitting):

@@ -1,9 +1,13 @@
 """List the whole points of a small box that no single row rules out."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from ..core.arrays import Array, Sparse
-from ..core.problem import Variables
+from ..core import tolerances
+from ..core.arrays import Array, Sparse, decimal_gcd
+from ..core.problem import Bilevel, Variables
+from ..core.tolerances import sum_error
 
 MAX_ENTRIES = 100_000  # rows × variables, as they are held dense
 MAX_ROOMS = 2e7  # points × rows, at any stage of the listing
@@ -38,3 +42,27 @@ def integer_points(box: Variables, rows: Sparse, limit: Array, most: int) -> Arr
     for j, (prefix, value) in reversed(list(enumerate(choices))):
         points[j], point = value[point], prefix[point]
     return points.T + 0.0
+
+
+@dataclass(frozen=True)
+class Replies:
+    ys: Array  # by falling q·y, and then by rising g·y
+    values: Array  # q·y, in whole units
+    limit: Array  # of the follower's rows, widened by their rounding
+
+
+def ranked_replies(problem: Bilevel, most: int) -> Replies | None:
+    """Each y that some x may allow. None if they are too many, or the numbers are delicate."""
+    rows, step, box = problem.follower, decimal_gcd(problem.q), problem.variables
+    most_room = rows.limit - problem.x.activity_bounds(rows.on_x)[0]
+    if step is None or (ys := integer_points(problem.y, rows.on_y, most_room, most)) is None:
+        return None
+    size = abs(rows.matrix) @ np.maximum(np.abs(box.lower), np.abs(box.upper)) + np.abs(rows.limit)
+    finest = abs(rows.matrix).min(axis=1, explicit=True).toarray()
+    if (size > tolerances.MAX_SPREAD * finest).any():
+        return None  # rounding could then decide whether a reply fits
+    limit = rows.limit + sum_error(np.diff(rows.matrix.indptr)) * size
+    ys = ys[(ys @ rows.on_y.T <= limit)[:, ~rows.has_x].all(axis=1)]
+    values = ys @ np.round(problem.q / step)
+    order = np.lexsort((ys @ problem.g, -values))
+    return Replies(ys[order], values[order], limit)

@@ -11,6 +11,7 @@ from ..exact.enumeration import Enumeration
 from ..exact.guessed_dual import GuessedDual
 from ..exact.minimum_cuts import MinimumCuts
 from ..exact.neighbourhoods import Neighbourhoods
+from ..exact.ranked_replies import RankedReplies
 from ..exact.table import KnapsackTable
 from ..local.dual_start import DualStart
 from ..local.least_decision import LeastDecision
@@ -25,6 +26,7 @@ def all_steps(score: Scorer) -> list[Step]:
             "bounding",
             KnapsackTable(),
             MinimumCuts(),
+            RankedReplies(),
             BlockTables(),
             DualReformulation(exact=True),
             BranchAndCut(),
