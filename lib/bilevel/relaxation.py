@@ -42,14 +42,19 @@ class LpRelaxation:
         self._warm = WarmStart()
         self._root: Root | None = None
 
-    def at(self, x: Array, deadline: float) -> LpSolution | None:
-        """x may be fractional. None if the LP has no optimum."""
+    def at(self, x: Array, deadline: float, warm: bool = False) -> LpSolution | None:
+        """x may be fractional. None if the LP has no optimum.
+
+        A `warm` start is quicker. But where the duals are not unique, it keeps those of the last
+        basis, which rank moves far worse than the ones that a presolved LP gives.
+        """
         if (knapsack := self.structure.interdiction) and knapsack.is_knapsack:
             return self._knapsack_at(knapsack, x)
         problem, rows, (matrix, scale) = self.problem, self.problem.follower, self._scaled_rows
         limit, unit = (rows.limit - rows.on_x @ x) / scale, largest(problem.q)
         bounds = problem.y.lower, problem.y.upper
-        lp = solve_lp(-problem.q / unit, matrix, limit, bounds, deadline, warm=self._warm)
+        basis = self._warm if warm else None
+        lp = solve_lp(-problem.q / unit, matrix, limit, bounds, deadline, warm=basis)
         if lp is not None and lp.status == "stopped":
             raise OutOfTime
         if lp is None or lp.values is None or lp.duals is None:

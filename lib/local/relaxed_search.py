@@ -91,14 +91,18 @@ class Swaps:
 
     def cost(self, x: Array) -> float:
         if (key := np.flatnonzero(x).tobytes()) not in self.costs:
-            lp = self.solve.follower.relaxation.at(x, self.solve.deadline)
+            lp = self.solve.follower.relaxation.at(x, self.solve.deadline, warm=True)
             self.costs[key] = np.inf if lp is None else self.problem.f @ x + self.problem.g @ lp.y
         return self.costs[key]
 
     def additions(self, x: Array, poor: Array) -> Array:
         """Against an opposed follower, one that leaves its reply feasible gains nothing."""
         rows, L, fits = self.problem.follower, self.problem.follower.on_x, self.fitting(x) & ~poor
-        lp = self.solve.follower.relaxation.at(x, self.solve.deadline) if fits.any() else None
+        lp = (
+            self.solve.follower.relaxation.at(x, self.solve.deadline, warm=True)
+            if fits.any()
+            else None
+        )
         broken = np.zeros(len(x))
         if lp is not None:
             slack = (rows.limit - L @ x - rows.on_y @ lp.y)[row_index(L)]
