@@ -10,7 +10,7 @@ from ..bilevel.solve import Solve
 from ..bilevel.structure import Structure
 from ..core.arrays import Array
 from ..core.errors import OVERTIME, InputError, seconds_left
-from ..exact.dual import dual_of
+from ..exact.dual import dual_model
 from ..solvers.cbc import solve_pulp
 from ..solvers.knapsack import fractional_knapsack, profit_ratio
 
@@ -74,9 +74,12 @@ def _scan_duals(structure: Structure, knapsack: Interdiction, deadline: float) -
 
 
 def _dual_milp(structure: Structure, deadline: float) -> Array | None:
-    if (dual := dual_of(structure)) is None:
+    blocking, penalty = structure.blocking, structure.penalties
+    if blocking is None or penalty is None or not structure.projectable:
         raise InputError("the relaxation method needs zero-sum interdiction of a packing or a flow")
-    outcome = solve_pulp(dual.model, deadline - min(seconds_left(deadline) / 10, 10.0), {})
+    # With the free duals of equalities, CBC's heuristics find no solution.
+    model, x = dual_model(structure, blocking.with_inequalities(), penalty)
+    outcome = solve_pulp(model, deadline - min(seconds_left(deadline) / 10, 10.0), {})
     if outcome.values is None:
         return None
-    return Domain(structure, False).from_printed(outcome.values[dual.x], deadline + OVERTIME)
+    return Domain(structure, False).from_printed(outcome.values[x], deadline + OVERTIME)

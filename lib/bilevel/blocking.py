@@ -5,7 +5,7 @@
 Several x may block one y, and one x several. interdiction.py has the narrower, published form.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -35,6 +35,12 @@ class Blocking:
         """Those that any part of a feasible y meets."""
         negative = np.bincount(row_index(self.use), self.use.data < 0, len(self.equal)) > 0
         return np.asarray(~negative & ~self.equal & (self.capacity >= 0))
+
+    def with_inequalities(self) -> Blocking:
+        """Each equality as two rows."""
+        use = sparse.vstack([self.use, -self.use[self.equal]], "csr")
+        capacity = np.append(self.capacity, -self.capacity[self.equal])
+        return replace(self, use=use, capacity=capacity, equal=np.zeros(len(capacity), bool))
 
     def upper_at(self, x: Array) -> Array:
         return np.where(self.blockers @ x > 0, self.left, self.upper)

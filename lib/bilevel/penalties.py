@@ -84,10 +84,9 @@ def _by_shortage(structure: Structure, blocking: Blocking, network: FlowNetwork)
 
 def _most_needed(structure: Structure, blocking: Blocking) -> Array:
     """How large the rows let each variable be, in a reply that wastes nothing."""
-    use, capacity, q = blocking.use, blocking.capacity, blocking.profit
-    rows = sparse.vstack([use, -use[blocking.equal]], "csr")
-    limit, box = np.append(capacity, -capacity[blocking.equal]), np.array([0 * q, blocking.upper])
-    needed = implied_bounds(rows, limit, box, np.zeros(len(q), bool))[1]
+    rows, q = blocking.with_inequalities(), blocking.profit
+    box = np.array([0 * q, blocking.upper])
+    needed = implied_bounds(rows.use, rows.capacity, box, np.zeros(len(q), bool))[1]
     if (network := structure.flow_network) and network.balanced and (q <= 0).all():
         needed = np.minimum(needed, network.demand)  # as no cycle pays
     return np.asarray(needed)
