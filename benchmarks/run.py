@@ -14,13 +14,14 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 from knapsacks import knapsack, peers, scale, training
 from learning import network, tuning
 from measuring import Bench
+from pricing import pricing
 from provers import provers
 from solving import general, proofs, unsolved
 from specialists import further, specialists
 
 from lib.core.parallel import one_blas_thread, workers
 
-ALL = specialists, further, general, unsolved, proofs, provers
+ALL = specialists, further, pricing, general, unsolved, proofs, provers
 ALL += network, tuning, knapsack, peers, scale, training
 PARTS = {part.__name__: part for part in ALL}
 

@@ -5,8 +5,9 @@ lazy from .api import add_network, train
 lazy from .bilevel.result import Progress, Result
 lazy from .core.errors import InputError, SolverError
 lazy from .core.problem import Bilevel
-lazy from .files.build import from_arrays, from_interdiction, from_pulp
+lazy from .files.build import from_arrays, from_interdiction
 lazy from .files.instances import read
+lazy from .files.pulp_model import Follower, from_pulp, product
 lazy from .files.solution import read_solution
 lazy from .files.writing import write
 lazy from .gnn.model import Model, load_model
@@ -15,6 +16,7 @@ lazy from .methods import evaluate, solve
 __version__ = "0.4.0"
 __all__ = [
     "Bilevel",
+    "Follower",
     "InputError",
     "Model",
     "Progress",
@@ -26,6 +28,7 @@ __all__ = [
     "from_interdiction",
     "from_pulp",
     "load_model",
+    "product",
     "read",
     "read_solution",
     "solve",

@@ -26,6 +26,7 @@ lazy from .baselines.heuristics import solve_greedy, solve_relaxation
 lazy from .baselines.mibs import solve_mibs
 lazy from .bilevel.bounds import bounded, with_derived_bounds
 lazy from .bilevel.decision import Decision, reply_to
+lazy from .bilevel.linearisations import with_recognised_products
 lazy from .exact.enumeration import Enumeration
 lazy from .local.search import refine as refine_by_search
 lazy from .portfolio.run import run_portfolio
@@ -146,7 +147,13 @@ def _run_method(solve: Solve, options: Options) -> None:
         with turn(solve, Enumeration.name):
             Enumeration().run(solve, np.inf)
         return
-    if not (problem.variables.finite or method in ("auto", "exact") and _is_plain_flow(solve)):
+    if method in ("auto", "exact"):
+        problem = with_recognised_products(problem)
+    elif problem.products and method != "gnn":
+        raise InputError(f"the method {method} does not take products of variables")
+    if problem.products or not (
+        problem.variables.finite or method in ("auto", "exact") and _is_plain_flow(solve)
+    ):
         derive = with_derived_bounds if method in ("auto", "exact") else bounded
         solve.restate(derive(problem, solve.last_moment))
     if method in ("auto", "exact"):

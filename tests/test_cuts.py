@@ -15,10 +15,12 @@ from lib.core.problem import Reply
 from lib.cuts import value_function
 from lib.cuts.directions import Directions, ImprovingDirections
 from lib.cuts.disjunction import Disjunction, Linearisation
+from lib.cuts.duality import Duality
 from lib.cuts.interdiction import InterdictionCuts
 from lib.cuts.kkt import Complementarity
 from lib.cuts.master import Master
 from lib.cuts.no_good import no_good
+from lib.cuts.outside_option import OutsideOption
 from lib.cuts.paths import PathCuts
 from lib.cuts.projected import PooledInterdictionCuts
 from lib.cuts.registry import SEPARATORS
@@ -26,7 +28,9 @@ from lib.cuts.value_function import ValueFunctionCuts
 from lib.exact.separation import Separation
 
 # The KKT conditions and the cuts of paths need a continuous follower, and have tests of their own.
-ON_INTEGERS = [kind for kind in SEPARATORS if kind not in (Complementarity, PathCuts)]
+# So have those for products, in test_products.py.
+OTHERS = Complementarity, PathCuts, Duality, OutsideOption
+ON_INTEGERS = [kind for kind in SEPARATORS if kind not in OTHERS]
 
 
 def general_problems():

@@ -103,4 +103,27 @@ def test_the_modelling_page(example):
         return plan @ [-1, 6] - water - power
 
     best = max(welfare(water, power) for water in range(9) for power in range(9 - water))
-    assert found == pytest.approx([path, flow, lost, best])
+    assert found[:4] == pytest.approx([path, flow, lost, best])
+
+    def revenue(ab, bd):
+        """Each trip's ways, as minutes and tolls. Of the cheapest, it pays the most toll."""
+        trips = {
+            100: [(7, ab + bd), (15, 0), (14, ab), (18, 0)],
+            60: [(3, bd), (10, 0)],
+            30: [(7, 0), (6, ab)],
+        }
+        return sum(n * min(ways, key=lambda w: (sum(w), w[0]))[1] for n, ways in trips.items())
+
+    def jobs(grants, cost, profit, created, limit):
+        sets = np.array(list(np.ndindex(2, 2, 2)))
+        sets = sets[sets @ (np.array(cost) * (1 - np.array(grants) / 2)) <= limit]
+        return max(zip(sets @ profit, sets @ created, strict=True))[1]
+
+    north, south = (
+        ([60, 40, 50], [50, 45, 30], [12, 3, 9], 80),
+        ([30, 70, 50], [25, 80, 20], [8, 2, 11], 75),
+    )
+    plans = [plan for plan in np.ndindex(*[2] * 6) if np.dot(plan, north[0] + south[0]) <= 140]
+    tolls, tariff, grants = found[4:]
+    assert tolls == max(revenue(*pair) for pair in np.ndindex(12, 12)) and tariff > 0
+    assert grants == max(jobs(plan[:3], *north) + jobs(plan[3:], *south) for plan in plans)

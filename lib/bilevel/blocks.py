@@ -1,7 +1,7 @@
 """Independent followers: parts of y that share no row, so that φ(x) = Σ φ_b(x)."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,7 @@ from scipy.sparse import csgraph
 
 from ..core.arrays import Array, Sparse, row_index
 from ..core.problem import Bilevel, Rows
+from ..core.products import Products
 
 MAX_COLUMNS = 64  # of a master, one for each block; more blocks are merged
 LEAST_PART = 16  # variables, on average, for which a call of a solver is worth its cost
@@ -36,7 +37,18 @@ class Blocks:
             y, rows = np.flatnonzero(self.of_y == block), problem.follower[self.of_row == block]
             rows = Rows(rows.on_x[:, x], rows.on_y[:, y], rows.limit)
             costs = problem.f[x], problem.g[y], problem.q[y]
-            yield Block(x, y, Bilevel(problem.x[x], problem.y[y], *costs, rows[x[:0]], rows))
+            own = Bilevel(problem.x[x], problem.y[y], *costs, rows[x[:0]], rows)
+            yield Block(x, y, replace(own, products=self._products(block, x, y)))
+
+    def _products(self, block: int, x: Array, y: Array) -> Products | None:
+        products = self.problem.products
+        if products is None or not (own := self.of_y[products.column] == block).any():
+            return None
+        column, factor = np.searchsorted(y, [products.column[own], products.factor[own]])
+        implied = self.of_row[len(self.of_row) - products.envelope_rows :] == block
+        return Products(
+            column, np.searchsorted(x, products.leader[own]), factor, int(implied.sum())
+        )
 
     @cached_property
     def of_row(self) -> Array:
@@ -48,10 +60,12 @@ class Blocks:
 
     @cached_property
     def seen(self) -> Sparse:
-        """True at (b, k) if the rows of block b hold x_k."""
-        L = self.problem.follower.on_x
-        entries = np.ones(L.nnz, bool), (self.of_row[row_index(L)], L.indices)
-        return sparse.csr_array(entries, (self.count, L.shape[1]))
+        """True at (b, k) if the rows or products of block b hold x_k."""
+        L, products = self.problem.follower.on_x, self.problem.products
+        block, k = self.of_row[row_index(L)], L.indices
+        if products:
+            block, k = np.append(block, self.of_y[products.column]), np.append(k, products.leader)
+        return sparse.csr_array((np.ones(len(k), bool), (block, k)), (self.count, L.shape[1]))
 
     def sums(self, values: Array) -> Array:
         return np.bincount(self.of_y, values, self.count)
@@ -72,9 +86,15 @@ class Blocks:
 def components(problem: Bilevel) -> Blocks:
     """The connected components of F. Those whose cost no decision changes make one block."""
     rows, n = problem.follower, len(problem.y)
-    graph = sparse.block_array([[None, rows.on_y.T], [rows.on_y, None]])
+    none = np.zeros(0, int)
+    products = problem.products or Products(none, none, none)
+    factors = sparse.csr_array(
+        (np.ones(len(products.column)), (products.column, products.factor)), (n, n)
+    )
+    graph = sparse.block_array([[factors, rows.on_y.T], [rows.on_y, None]])
     count, label = csgraph.connected_components(graph, directed=False)
     sees_x = np.bincount(label[n:], rows.has_x, count) > 0
+    sees_x[label[products.column]] = True
     has_worth = np.bincount(label[:n], (problem.q != 0) | (problem.g != 0), count) > 0
     block = np.where(sees_x & has_worth, np.arange(count), count)
     kept, of_y = np.unique(block[label[:n]], return_inverse=True)

@@ -14,6 +14,7 @@ from ..solvers.certify import solve_milp
 from ..solvers.lp import solve_lp
 from ..solvers.milp import Milp
 from ..solvers.presolve import implied_bounds
+lazy from .envelope import with_envelope, with_product_bounds
 
 
 def bounded(problem: Bilevel, deadline: float = np.inf) -> Bilevel:
@@ -31,7 +32,16 @@ def bounded(problem: Bilevel, deadline: float = np.inf) -> Bilevel:
 
 
 def with_derived_bounds(problem: Bilevel, deadline: float = np.inf) -> Bilevel:
-    """Bound x by all rows, and y by the follower's rows: it never sees the leader's."""
+    """Bound x by all rows, and y by the follower's rows: it never sees the leader's.
+
+    Products get their bounds and McCormick's rows from those of their factors.
+    """
+    if problem.products:
+        return with_envelope(_with_derived_bounds(with_product_bounds(problem), deadline))
+    return _with_derived_bounds(problem, deadline)
+
+
+def _with_derived_bounds(problem: Bilevel, deadline: float) -> Bilevel:
     box, n = problem.variables, len(problem.x)
     if box.finite:
         return problem

@@ -12,6 +12,7 @@ from ..solvers.knapsack import TooManyStates, solve_knapsack
 from .structure import Structure
 lazy from .follower_milp import FollowerMilp
 lazy from .relaxation import LpRelaxation
+lazy from .substitution import Substitution
 lazy from .ties import break_ties, lexicographic_profit
 
 
@@ -48,6 +49,8 @@ class Follower:
 
         A `claimed` optimum of a MILP is confirmed or beaten by a second solver.
         """
+        if self.problem.products:
+            return self.substitution.optimum(x, deadline, claimed)
         if (knapsack := self.structure.interdiction) and knapsack.is_knapsack:
             profit = self.profit * knapsack.upper * knapsack.unblocked(x)
             with suppress(TooManyStates):
@@ -65,7 +68,9 @@ class Follower:
     @cached_property
     def profit(self) -> Array:
         """What `optimum` maximises: q, or a vector that also breaks ties the leader's way."""
-        return self.problem.q if self.structure.zero_sum else lexicographic_profit(self.structure)
+        if self.structure.zero_sum or self.problem.products:
+            return self.problem.q
+        return lexicographic_profit(self.structure)
 
     @property
     def ties_need_a_solve(self) -> bool:
@@ -82,6 +87,10 @@ class Follower:
     @cached_property
     def milp(self) -> FollowerMilp:
         return FollowerMilp(self.structure)
+
+    @cached_property
+    def substitution(self) -> Substitution:
+        return Substitution(self.structure)
 
     @cached_property
     def relaxation(self) -> LpRelaxation:

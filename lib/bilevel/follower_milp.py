@@ -110,6 +110,8 @@ class FollowerMilp:
 
     def is_unbounded(self, deadline: float) -> bool:
         """A ray that improves q·y does not depend on x, so then there is never an optimum."""
+        if self.problem.products:  # then it does
+            return False
         y, q, F, model = self.problem.y, self.problem.q, self.problem.follower.on_y, Milp()
         ray = model.add_columns(-1.0 * np.isinf(y.lower), 1.0 * np.isinf(y.upper), cost=-q)
         model.add_rows([(F, ray)], high=0.0)
@@ -129,7 +131,8 @@ def _least_value(problem: Bilevel, deadline: float) -> float:
     bound = max(solve_milp(model, deadline).bound, problem.y.least(problem.q))
     rows = problem.follower
     room = rows.limit - problem.x.activity_bounds(rows.on_x)[1]
-    if (model.spread > tolerances.MAX_SPREAD or bound == -np.inf) and np.isfinite(room).all():
+    has_room = np.isfinite(room).all() and not problem.products
+    if (model.spread > tolerances.MAX_SPREAD or bound == -np.inf) and has_room:
         robust = Milp()
         robust.add_rows([(rows.on_y, robust.add_variables(problem.y, -problem.q))], high=room)
         if (values := solve_milp(robust, deadline, gap=0.1).values) is not None:

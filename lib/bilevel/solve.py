@@ -6,12 +6,14 @@ from collections.abc import Callable
 import numpy as np
 
 from ..core import tolerances
-from ..core.arrays import Array
+from ..core.arrays import Array, largest
 from ..core.errors import OVERTIME, SolverError
 from ..core.problem import Bilevel, Reply
 from .follower import Follower
 from .result import Notes, Progress
 from .structure import Structure
+
+REPLY_SHARE = 0.15  # of the time limit, for one reply in a problem with products
 
 
 class Solve:
@@ -68,8 +70,16 @@ class Solve:
 
         It may outlast a step's turn, because a reply cut short is worth nothing.
         """
+        if self.problem.products:
+            if largest(x) > tolerances.MOST_PRICE:
+                return None
+            x = self.problem.x.snap(np.where(np.abs(x) < tolerances.LEAST_PRICE, 0.0, x))
         if (key := x.tobytes()) not in self.replies:
             deadline = self.end + OVERTIME * (self.best is None)
+            if self.problem.products and self.best:  # some prices make a very hard follower
+                deadline = min(
+                    deadline, time.perf_counter() + REPLY_SHARE * (self.limit - self.start)
+                )
             self.replies[key] = self.follower.reply(x, deadline)
             self.offer(self.replies[key])
         return self.replies[key]
@@ -92,10 +102,12 @@ class Solve:
 
     def prove(self, bound: float, precision: float = 0.0) -> None:
         """Nothing that beats the incumbent costs less than `bound`, give or take `precision`."""
+        if self.problem.products and bound < -tolerances.MOST_PRICE:  # SCIP's −∞, in a product
+            return
         bound = bound if self.closes(bound) else bound - precision
         if np.isfinite(bound) and self.structure.objective_step:  # round up to a possible cost
             step, terms = self.structure.objective_step
-            noise = tolerances.BOUND_NOISE * (step + abs(bound)) + tolerances.RELATIVE_GAP * terms
+            noise = tolerances.step_noise(bound, step, terms)
             bound = max(bound, step * np.ceil((bound - noise) / step))
         if (bound := float(min(bound, self.cost))) > self.bound:
             self.bound = bound

@@ -15,10 +15,12 @@ from .interdiction import Interdiction, interdiction_in
 # The published method uses none of these.
 lazy from .blocking import Blocking, blocking_in
 lazy from .blocks import Blocks, components
+lazy from .envelope import is_exact
 lazy from .flow_followers import MaxFlow, ShortestPaths, flow_follower_in
 lazy from .flow_network import FlowNetwork, flow_network_in
 lazy from .mending import Mending, mending_for
 lazy from .penalties import penalties_of
+lazy from .pricing import Pricing, pricing_in
 
 MANY_VARIABLES, MANY_ENTRIES = 5000, 500_000  # of a large follower
 
@@ -47,8 +49,9 @@ class Structure:
 
     @cached_property
     def linking(self) -> Array:
-        """Which leader variables occur in the follower's rows."""
-        columns = self.problem.follower.on_x.indices
+        """Which leader variables occur in the follower's rows, or in a product."""
+        columns, products = self.problem.follower.on_x.indices, self.problem.products
+        columns = np.append(columns, products.leader) if products else columns
         return np.bincount(columns, minlength=len(self.problem.x)) > 0
 
     @property
@@ -57,7 +60,7 @@ class Structure:
 
     @cached_property
     def interdiction(self) -> Interdiction | None:
-        return interdiction_in(self.problem)
+        return None if self.problem.products else interdiction_in(self.problem)
 
     @property
     def zero_sum_packing(self) -> Interdiction | None:
@@ -75,7 +78,7 @@ class Structure:
 
     @cached_property
     def blocking(self) -> Blocking | None:
-        return blocking_in(self.problem)
+        return None if self.problem.products else blocking_in(self.problem)
 
     @cached_property
     def flow_network(self) -> FlowNetwork | None:
@@ -95,7 +98,17 @@ class Structure:
 
     @cached_property
     def mending(self) -> Mending | None:
-        return mending_for(self)
+        return None if self.problem.products else mending_for(self)
+
+    @cached_property
+    def pricing(self) -> Pricing | None:
+        return pricing_in(self)
+
+    @property
+    def linear(self) -> bool:
+        """Whether the rows say all: there are no products, or their envelope is exact."""
+        products = self.problem.products
+        return products is None or bool(products.envelope_rows and is_exact(self.problem).all())
 
     @property
     def projectable(self) -> bool:
@@ -118,7 +131,7 @@ class Structure:
         """Whether the leader picks binaries under a budget, and no cuts on x alone can guide it."""
         problem = self.problem
         picks = problem.x.binary.all() and self.budget.cost.any()
-        return bool(picks and not (self.coupled or self.projectable))
+        return bool(picks and not (self.coupled or self.projectable or problem.products))
 
     @cached_property
     def budget(self) -> Budget:

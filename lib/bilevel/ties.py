@@ -54,23 +54,28 @@ def no_tie_is_cheaper(follower: Follower, reply: Reply, cutoff: float, deadline:
     return bound_milp(model, deadline, cutoff, confirm=True).bound >= cutoff
 
 
-def break_ties(follower: Follower, reply: Reply, deadline: float, proved: bool = True) -> Reply:
+def break_ties(
+    follower: Follower, reply: Reply, deadline: float, proved: bool = True, room: float = 0.0
+) -> Reply:
     """min f·x + g·y over all rows and q·y ≥ φ(x), with the linking part of x fixed.
 
     Unless it must be `proved` the least, any solution will do where time or precision runs out.
+    With `room`, replies count as tied that differ by that share of their terms.
     """
+    if follower.problem.products:
+        return follower.substitution.break_ties(reply, deadline, proved)
     problem, linking = follower.problem, follower.structure.linking
     model, x, y = _tied_replies(follower, reply)
 
     value, exact = reply.value, None
     effort = exact_effort(model)  # the last digit of φ can move y far, so try to keep them all
     # A continuous x is itself rounded, so exact arithmetic would only judge that rounding.
-    if within_reach(model, effort) and not (reply.x[linking] % 1).any():
+    if within_reach(model, effort) and not (room or (reply.x[linking] % 1).any()):
         own = solve_rational(follower.milp.at(reply.x, problem.q), effort, deadline)
         if own is not None and own.exact is not None:
             value, model.exact_low = -own.bound, {len(model.low) - 1: -own.exact}
             exact = solve_rational(model, effort, deadline)
-    model.low[-1] -= sum_error(len(y)) * np.abs(problem.q) @ np.abs(reply.y)
+    model.low[-1] -= (sum_error(len(y)) + room) * np.abs(problem.q) @ np.abs(reply.y)
     outcome = exact or solve_milp(model, deadline)
     if outcome.status == "infeasible" and reply.cost < np.inf and not exact:
         # The reply itself is a solution, so the solvers need more room on the row q·y ≥ φ(x).

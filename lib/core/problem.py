@@ -11,6 +11,7 @@ from scipy import sparse
 from . import tolerances
 from .arrays import Array, Sparse, read_only, row_index, row_max
 from .tolerances import sum_error
+lazy from .products import Products
 
 type Oracle = Callable[[Bilevel, Array], Array | None]
 
@@ -137,6 +138,7 @@ class Bilevel:
     names: tuple[str, ...] = ()  # of x, then of y
     pulp_variables: tuple[Any, ...] = ()  # in that order; a solve sets their values
     pulp_model: Any = None  # PuLP 4's variables die with their model
+    products: Products | None = None  # columns of y that stand for x_k·y_j
 
     def __getstate__(self) -> dict[str, Any]:
         """Workers get the problem without PuLP's objects."""
@@ -153,6 +155,7 @@ class Bilevel:
             q=read_only(self.q),
             leader=self.leader.frozen(),
             follower=self.follower.frozen(),
+            products=self.products and self.products.frozen(),
         )
 
     def held_at(self, x: Array) -> Bilevel:
@@ -179,6 +182,8 @@ class Bilevel:
 
     def meets(self, rows: Rows, x: Array, y: Array) -> bool:
         """Check rows in plain NumPy, outside any solver."""
+        if self.products and not self.products.hold(x, y):
+            return False
         if (rows.on_x @ x + rows.on_y @ y <= rows.limit).all():
             return True
         integer = np.append(self.x.integer, self.y.integer)

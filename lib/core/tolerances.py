@@ -40,6 +40,8 @@ BOUND_PRECISION = 1e-8  # a relaxation's bound that leaves a gap is lowered by t
 INTEGER_GAIN = 1e-9
 CONTINUOUS_GAIN = 1e-6  # also the largest residual φ(x) − q·y, and the least gain of a ray
 TIE_ROOM = 1e-8  # the same, for a tie, where the solvers find none without it
+PRICE_ROOM = 1e-11  # the same, where a price that is no whole number stands in a product
+LEAST_PRICE, MOST_PRICE = 1e-7, 1e15  # a solver's factor below or above these is its 0 or its ∞
 CANCELLED = 1e-12  # for a direction w, F_r·w counts as 0 up to this·Σ |F_rj·w_j|
 FLOW_VALUE = 1e-12  # a flow is maximal if a cut's capacity exceeds it by at most this share
 ZERO_SUM = 1e-12  # the objectives oppose if |g_j − κ·q_j| ≤ this·|κ·q_j| for each j
@@ -61,6 +63,11 @@ def sum_error(terms: ArrayLike) -> Any:
     section 4.2), with room to spare for the rounding of the typed decimals themselves.
     """
     return ROUNDING + EPSILON * np.asarray(terms)
+
+
+def step_noise(bound: float, step: float, terms: float) -> float:
+    """How far above a multiple of the costs' `step` a bound must be, to be rounded up."""
+    return BOUND_NOISE * (step + abs(bound)) + RELATIVE_GAP * terms
 
 
 def with_rounding[Limit: (float, NDArray[Any])](limit: Limit, terms: ArrayLike) -> Limit:

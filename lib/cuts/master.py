@@ -30,7 +30,7 @@ class Master:
         margin: float = 0.0,
         pool: CutPool | None = None,
     ) -> None:
-        """`box` bounds x, then y. `sos1` says that the solver will enforce `pairs`.
+        """`box` bounds x, then y. `sos1` says that the solver will enforce `pairs` and `products`.
 
         With a `margin` the master is for a heuristic, and its cuts may lose solutions.
         """
@@ -54,6 +54,10 @@ class Master:
         self.size = len(self.model.cost)  # of a point
         self.delicate = self.model.spread > tolerances.MAX_SPREAD
         self.pairs: list[tuple[int, int]] = []  # SOS1: columns ≥ 0, of which one must be 0
+        self.products: list[tuple[int, int, int]] = []  # the first is the product of the other two
+        if (products := problem.products) and not structure.linear:
+            columns = self.y[products.column], self.x[products.leader], self.y[products.factor]
+            self.products += zip(*columns, strict=True)
 
     @property
     def badly_scaled(self) -> bool:

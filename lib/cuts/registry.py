@@ -2,9 +2,11 @@
 
 from .directions import ImprovingDirections
 from .dominated import DominatedColumns
+from .duality import Duality
 from .greedy import GreedyInterdictionCuts
 from .interdiction import InterdictionCuts
 from .kkt import Complementarity
+from .outside_option import OutsideOption
 from .paths import PathCuts
 from .projected import PooledInterdictionCuts
 from .separator import Separator
@@ -15,6 +17,8 @@ from .value_function import ValueFunctionCuts
 SEPARATORS: list[type[Separator]] = [
     DominatedColumns,
     Complementarity,
+    Duality,
+    OutsideOption,
     ImprovingDirections,
     InterdictionCuts,
     PathCuts,

@@ -11,6 +11,7 @@ from .master import Master
 class Separator:
     """Each cut must hold at every bilevel-feasible point in the master's box."""
 
+    with_products = False  # whether its cuts also hold in a problem with products
     every_node = False  # whether `at_any_point` also gets fractional points
 
     def __init__(self, master: Master) -> None:

@@ -4,7 +4,8 @@ Inequality:  q·y ≥ q·ŷ,  or  L_r·x > rhs_r − F_r·ŷ for some row r of t
 Condition:   ŷ is any point that meets the follower's bounds and integrality, such as a reply.
 Proof:       If no row r is broken, the follower could choose ŷ at x, so its optimum earns as much.
 
-Each independent follower has its own cut, on its own rows and its own part of y.
+Each independent follower has its own cut, on its own rows and its own part of y. With products,
+q·ŷ and F·ŷ are taken at x, and so are linear in it.
 
 A strict inequality is no row of a MILP. Where L_r·x moves in whole steps, it is rounded up to the
 next one. With continuous x it is relaxed to ≥, which can leave the gap open.
@@ -14,23 +15,30 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 
 from ..bilevel.blocks import Block
+from ..bilevel.envelope import own_rows
 from ..bilevel.follower_milp import FollowerMilp
+from ..bilevel.outside import outside_options
 from ..bilevel.structure import Structure
 from ..core.arrays import Array, decimal_gcd
-from ..core.problem import Bilevel, Reply
+from ..core.problem import Bilevel, Reply, Rows
 from ..core.tolerances import ROUNDING, sum_error
 from ..solvers.milp import Inequality
 from .disjunction import Disjunction
+from .duality import Duality
 from .master import Master
 from .separator import Separator
 
 CONTINUOUS_NOISE = 1e-9  # of a term in a continuous variable: the solvers' tolerance on a reply
+AT_ROOT = 20  # replies
 MOST_STEPS = 1e6  # in a coefficient; with more, a solver's tolerance would swallow a step
 
 
 class ValueFunctionCuts(Separator):
+    with_products = True
+
     def __init__(self, master: Master) -> None:
         super().__init__(master)
         self.met, self.cut = set[bytes](), set[tuple[int, bytes]]()  # decisions; with a block
@@ -43,8 +51,16 @@ class ValueFunctionCuts(Separator):
 
     @staticmethod
     def applies(master: Master) -> bool:
-        """An interdiction cut is stronger, where there is one."""
-        return master.structure.mending is None
+        """An interdiction cut is stronger, where there is one. So is duality in the tree."""
+        return master.structure.mending is None and not (master.sos1 and Duality.applies(master))
+
+    def at_root(self) -> Iterable[Disjunction]:
+        """In pricing each is one row, and without the first the master may be unbounded."""
+        if self.master.structure.pricing is None:
+            return []
+        replies = list(filter(None, self.master.solve.replies.values()))[-AT_ROOT:]
+        cuts = (self._of_block(b, reply) for reply in replies for b in range(self.blocks.count))
+        return filter(None, cuts)
 
     def at_integral(self, point: Array, reply: Reply, cut_off: bool) -> Iterable[Disjunction]:
         """It can need an indicator for each row, so it waits until other cuts let its x return."""
@@ -60,7 +76,9 @@ class ValueFunctionCuts(Separator):
         x, y = reply.x[block.x], reply.y[block.y]
         if (key := (number, x.tobytes())) in self.cut:
             return None
-        least = follower.least_value(master.solve.last_moment)
+        least = (
+            -np.inf if block.problem.products else follower.least_value(master.solve.last_moment)
+        )
         self.cut.add(key)
         own = Reply(x, y, float(block.problem.q @ y), np.nan)
         cut = value_function_cut(block.problem, own, least, master.margin)
@@ -84,9 +102,26 @@ def value_function_cut(
     With a `margin`, a continuous x must break a row by that share of its range. That loses some
     solutions, but lets a heuristic move on.
     """
-    on_y = np.append(np.zeros(len(problem.x)), problem.q)
-    earns_as_much = Inequality.from_dense(on_y, reply.value - allowance(problem, reply))
+    on_x, low = np.zeros(len(problem.x)), reply.value - allowance(problem, reply)
+    if problem.products:
+        problem, reply, on_x = _with_factors_held(problem, reply)
+        low, least_value = low + on_x @ reply.x, -np.inf
+    earns_as_much = Inequality.from_dense(np.append(on_x, problem.q), low)
     return Disjunction([earns_as_much, *_broken_rows(problem, reply, margin)], least_value)
+
+
+def _with_factors_held(problem: Bilevel, reply: Reply) -> tuple[Bilevel, Reply, Array]:
+    """Products are then linear in x, and an outside option takes up each change in its row.
+
+    Returns the rows that ŷ must meet, ŷ without those columns, and what a unit of x costs it.
+    """
+    assert problem.products
+    T, rows = problem.products.given_y(reply.y, len(problem.x)), own_rows(problem)
+    held = Rows(sparse.csr_array(rows.on_x + rows.on_y @ T), rows.on_y, rows.limit).frozen()
+    outside = outside_options(problem)
+    y = reply.y * (problem.products.others(len(reply.y)) & ~outside.is_outside)
+    loss = outside.rate @ held.on_x - problem.q @ T
+    return replace(problem, follower=held, products=None), replace(reply, y=y), loss
 
 
 def allowance(problem: Bilevel, reply: Reply) -> float:

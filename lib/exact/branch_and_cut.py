@@ -61,6 +61,8 @@ class BranchAndCut(Step):
 
 def _suits_sos1_alone(master: Master) -> bool:
     """Without bounds there is no big-M. KKT needs none, but the tree's LPs must have optima."""
+    if master.problem.products:  # its cuts at the root may give them
+        return True
     if not Complementarity.applies(master):
         return False
     relaxed = master.model.copy()
@@ -73,6 +75,8 @@ def suits_one_run(master: Master, model: Milp) -> bool:
 
     A projected one starts with no rows to speak of, so it is judged by its decisions.
     """
+    if master.problem.products and not master.structure.linear:  # only SCIP enforces them
+        return model.spread <= tolerances.MAX_SPREAD
     tiny = within_reach(model, TINY) and (not master.projected or few_decisions(master.structure))
     return not (tiny or needs_two_runs(master, model))
 

@@ -25,6 +25,5 @@ def just_below(cost: float, structure: Structure) -> float:
     margin = min(tolerances.RELATIVE_GAP * abs(cost), tolerances.ABSOLUTE_GAP) / 2
     if structure.objective_step:
         step, terms = structure.objective_step
-        noise = tolerances.BOUND_NOISE * (step + abs(cost)) + tolerances.RELATIVE_GAP * terms
-        margin = max(margin, 0.99 * step - 2 * noise)
+        margin = max(margin, 0.99 * step - 2 * tolerances.step_noise(cost, step, terms))
     return cost - margin

@@ -30,7 +30,10 @@ class CuttingPlanes(Step):
 
     def work(self, solve: Solve) -> Iterator[None]:
         box = useful_box(solve)
-        yield from _cut_and_solve(solve, box) if box.finite else bound_by_branching(solve)
+        if box.finite or solve.problem.products:
+            yield from _cut_and_solve(solve, box)
+        else:
+            yield from bound_by_branching(solve)
 
 
 def _cut_and_solve(solve: Solve, box: Variables) -> Iterator[None]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..bilevel.envelope import is_exact
 from ..core import tolerances
 from ..core.arrays import Array, Sparse, decimal_gcd
 from ..core.problem import Bilevel, Variables
@@ -54,6 +55,8 @@ class Replies:
 def ranked_replies(problem: Bilevel, most: int) -> Replies | None:
     """Each y that some x may allow. None if they are too many, or the numbers are delicate."""
     rows, step, box = problem.follower, decimal_gcd(problem.q), problem.variables
+    if problem.products and not is_exact(problem).all():
+        return None
     most_room = rows.limit - problem.x.activity_bounds(rows.on_x)[0]
     if step is None or (ys := integer_points(problem.y, rows.on_y, most_room, most)) is None:
         return None

@@ -32,7 +32,11 @@ class RankedReplies(Step):
     def applies(self, structure: Structure) -> bool:
         if structure.projectable or structure.problem.oracle or not is_single_row(structure):
             return False
-        return bool(structure.problem.y.integer.all()) and structure.components.count > 1
+        return (
+            structure.linear
+            and bool(structure.problem.y.integer.all())
+            and structure.components.count > 1
+        )
 
     def leads(self, structure: Structure) -> bool:
         return True

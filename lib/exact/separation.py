@@ -29,7 +29,8 @@ def is_optimal(problem: Bilevel, y: Array, reply: Reply) -> bool:
 class Separation:
     def __init__(self, master: Master) -> None:
         self.master, self.solve = master, master.solve
-        self.separators = [kind(master) for kind in SEPARATORS if kind.applies(master)]
+        valid = (kind for kind in SEPARATORS if kind.with_products or not master.problem.products)
+        self.separators = [kind(master) for kind in valid if kind.applies(master)]
         at_root = [separator.at_root() for separator in self.separators]
         self.cuts = Linearisation(master.model)  # now that the master has all of its columns
         for cut in chain(*at_root):

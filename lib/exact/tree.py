@@ -37,7 +37,7 @@ class Tree:
             mostly_lazy=master.projected,
             few_rows=master.structure.needs_few_cuts,
         )
-        self.scip = ScipTree(model, master.pairs, self.cutoff, search)
+        self.scip = ScipTree(model, master.pairs, master.products, self.cutoff, search)
 
     @property
     def cutoff(self) -> float:

@@ -40,6 +40,8 @@ def useful_box(solve: Solve) -> Variables:
     if solve.structure.projectable and problem.x.finite:
         LeastDecision().run(solve, np.inf)
         return problem.x
+    if problem.products:
+        return problem.variables
     box = replace(problem, y=undominated(problem)).variables
     if box.finite:
         return box

@@ -1,6 +1,5 @@
-"""Make a checked `Bilevel` from arrays or from a PuLP model."""
+"""Make a checked `Bilevel` from arrays."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -14,6 +13,7 @@ from ..core import tolerances
 from ..core.arrays import Array, Sparse
 from ..core.errors import InputError
 from ..core.problem import Bilevel, Rows, Variables
+lazy from ..core.products import Products
 
 MAX_VARIABLES = 100_000
 MAX_NONZEROS = 2_000_000
@@ -65,7 +65,7 @@ def _mask(name: str, positions: ArrayLike, count: int) -> Array:
     return np.isin(np.arange(count), chosen)
 
 
-def _yes_or_no(name: str, value: Any) -> bool:
+def yes_or_no(name: str, value: Any) -> bool:
     """PuLP's LpMinimize is 1, which would pass for yes; its LpMaximize is -1."""
     if not isinstance(value, bool | np.bool_) and value not in (0, -1, None):
         raise InputError(f"{name} must be True or False, not {value!r}; pulp.LpMinimize is 1")
@@ -130,7 +130,7 @@ def from_arrays(
     is_follower_row = _mask("follower rows", follower_rows, m)
     if not is_y.any():
         raise InputError("the follower needs at least one variable")
-    sense = -1.0 if _yes_or_no("maximise", maximise) else 1.0
+    sense = -1.0 if yes_or_no("maximise", maximise) else 1.0
     cost, q = sense * _numbers("the objective", objective, n), np.zeros(n)
     q[np.asarray(follower_columns)] = _numbers(
         "the follower's objective", follower_objective, int(is_y.sum())
@@ -144,7 +144,7 @@ def from_arrays(
         return Rows(rows[:, ~is_y], rows[:, is_y], limit, own)
 
     x, y = (Variables(lower[side], upper[side], integer[side]) for side in (~is_y, is_y))
-    q = q[is_y] if _yes_or_no("follower_maximises", follower_maximises) else -q[is_y]
+    q = q[is_y] if yes_or_no("follower_maximises", follower_maximises) else -q[is_y]
     leader, follower = level(~is_follower_row), level(is_follower_row)
     ordered = (
         () if names is None else distinct(np.array(names, object)[np.argsort(is_y, stable=True)])
@@ -172,74 +172,27 @@ def from_interdiction(
     return Bilevel(binary, binary, np.zeros(n), profit, profit, leader, follower)
 
 
-def from_pulp(
-    model: Any,
-    follower_variables: Iterable[Any],
-    follower_rows: Iterable[Any],
-    follower_objective: Any,
-    follower_maximises: bool = False,
-) -> Bilevel:
-    """A problem from a PuLP model of both levels with the leader's objective.
-
-    `follower_rows` are constraint names. Results list y in the order of `follower_variables`,
-    and x in the order of `model.variables()`. Solving it sets those variables' `varValue`.
-    """
-    ys = list(follower_variables)
-    if not all(hasattr(variable, "cat") for variable in ys):
-        raise InputError("follower_variables must be PuLP variables; for a dict, pass its values")
-    if model.has_sos():
-        raise InputError("SOS sets are not supported; state them with binaries")
-    if model.objective is None:
-        raise InputError("the model has no objective")
-    # Names can collide, but PuLP's hash of a variable is its identity within the model.
-    theirs = {(hash(variable), variable.name) for variable in ys}
-    variables = [v for v in model.variables() if (hash(v), v.name) not in theirs] + ys
-    column = {(hash(v), v.name): j for j, v in enumerate(variables)}
-    if len(column) < len(variables):
-        raise InputError("follower_variables lists a variable twice")
-    rows = list(model.constraints())
-    follower_objective = 1 * follower_objective  # a bare variable becomes an expression
-    matrix = sparse.lil_array((len(rows) + 2, len(variables)))
-    for i, terms in enumerate([*rows, model.objective, follower_objective]):
-        for variable, coefficient in terms.items():
-            if (j := column.get((hash(variable), variable.name))) is None:
-                raise InputError(f"variable {variable.name} is not in the model")
-            matrix[i, j] = coefficient
-    matrix = matrix.tocsr()
-    objective, own_objective = matrix[-2:].toarray()
-    first_y = len(variables) - len(ys)
-    problem = from_arrays(
-        matrix[:-2],
-        row_lower=[-row.constant if row.sense >= 0 else -np.inf for row in rows],
-        row_upper=[-row.constant if row.sense <= 0 else np.inf for row in rows],
-        lower=[-np.inf if v.lowBound is None else v.lowBound for v in variables],
-        upper=[np.inf if v.upBound is None else v.upBound for v in variables],
-        integer=[v.cat != "Continuous" for v in variables],
-        objective=objective,
-        follower_columns=np.arange(first_y, len(variables)),
-        follower_rows=_row_numbers(rows, follower_rows),
-        follower_objective=own_objective[first_y:],  # terms in x alone do not move the reply
-        maximise=model.sense == -1,
-        follower_maximises=follower_maximises,
-        offset=float(model.objective.constant),
-        names=[variable.name for variable in variables],
-        row_names=[row.name for row in rows],
-    )
-    return replace(problem, pulp_variables=tuple(variables), pulp_model=model)
-
-
-def _row_numbers(rows: list[Any], wanted: Iterable[Any]) -> list[int]:
-    """Find constraints by their names, or by the names from which PuLP made those."""
-    known: dict[str, list[int]] = {}
-    for i, row in enumerate(rows):
-        known.setdefault(row.name, []).append(i)
-    numbers = []
-    for row in [wanted] if isinstance(wanted, str) else wanted:
-        name = row if isinstance(row, str) else getattr(row, "name", None)
-        if not name:
-            raise InputError(f"cannot tell which row `{row}` is; give it a name, and pass that")
-        found = known.get(name) or known.get(re.sub(r"[-+\[\] ]", "_", name), [])
-        if len(found) != 1:
-            raise InputError(f"the model has {len(found) or 'no'} constraints named {name!r}")
-        numbers += found
-    return numbers
+def with_products(problem: Bilevel, triples: Sequence[Sequence[int]]) -> Bilevel:
+    """Each triple is a product, its leader's factor and its follower's, as columns of x then y."""
+    if not len(triples):
+        return problem
+    n, names, (column, leader, factor) = len(problem.x), problem.names, np.transpose(triples)
+    box = problem.variables[column]
+    for wrong, fault in (
+        (
+            (column < n) | (factor < n) | (leader >= n),
+            "must be the follower's, with one factor of each level",
+        ),
+        (np.isin(factor, column), "has another product as a factor"),
+        (np.bincount(column)[column] > 1, "is listed twice"),
+        (
+            np.isfinite(box.upper) | ~np.isin(box.lower, (0, -np.inf)) | box.integer,
+            "takes no bounds or integrality; state a limit as a row",
+        ),
+    ):
+        if wrong.any():
+            raise InputError(f"the product {names[column[wrong.argmax()]]} {fault}")
+    lower = problem.y.lower.copy()
+    lower[column - n] = -np.inf
+    products = Products(column - n, leader, factor - n)
+    return replace(problem, y=replace(problem.y, lower=lower), products=products)

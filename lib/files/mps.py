@@ -13,7 +13,7 @@ lazy import highspy
 from ..core.errors import InputError
 from ..core.problem import Bilevel
 from .auxfile import Aux, whole
-from .build import from_arrays
+from .build import from_arrays, with_products
 from .mps_scan import ALIAS_NOTE, LEADER_NOTE, MAXIMUM_NOTE, ROW_NOTE, SMALLEST, Scan, scan_mps
 
 Arrays = dict[str, Any]  # arguments of `from_arrays`
@@ -71,6 +71,12 @@ def combine(arrays: Arrays, scan: Scan, aux: Aux) -> Bilevel:
         arrays[key] = [originals.get(name, name) for name in arrays[key]]
     own: Arrays = {"follower_objective": aux.objective, "follower_maximises": aux.maximise}
     problem = from_arrays(**arrays, follower_columns=columns, follower_rows=rows, **own)
+    listed = [name for words in scan.products for name in words]
+    place = np.argsort(np.argsort(np.isin(np.arange(len(problem.names)), columns), stable=True))
+    triples = place[np.array(_positions(listed, list(scan.columns), True, "column"), int)]
+    if listed and aux.budget is not None:
+        raise InputError("the interdiction shorthand cannot have products")
+    problem = with_products(problem, triples.reshape(-1, 3).tolist())
     negated = MAXIMUM_NOTE in scan.notes and not scan.maximise
     return replace(problem, sense=-1.0, offset=-problem.offset) if negated else problem
 

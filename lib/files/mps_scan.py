@@ -13,6 +13,7 @@ from .auxfile import finite
 from .build import check_size
 
 BODY = ("ROWS", "COLUMNS", "RHS", "RANGES", "BOUNDS")
+PRODUCTS = "PRODUCTS"  # our own section: a product's column, its leader's factor and its follower's
 HEADERS = ("NAME", "OBJSENSE", "OBJNAME")  # these may carry their value on the same line
 UNSUPPORTED = ("SOS", "SETS", "QUADOBJ", "QMATRIX", "QSECTION", "QCMATRIX", "CSECTION")
 SIDES = {"UP": "U", "UI": "U", "PL": "U", "LO": "L", "LI": "L", "MI": "L"}
@@ -43,6 +44,7 @@ class Scan:
     maximise: bool = False
     negated: bool = False  # the file holds the negative of the objective
     notes: list[str] = field(default_factory=list)  # the comment lines
+    products: list[list[str]] = field(default_factory=list)
 
     def text(self) -> str:
         # As in MibS, a negative upper bound with no lower one means that there is none.
@@ -153,12 +155,12 @@ def _scan(text: str, fixed: bool) -> Scan:
             scan.notes.append(" ".join(words))
             continue
         try:
-            in_body = section in BODY
+            in_body = section in BODY or section == PRODUCTS
             if in_body and len(words) > 2:  # the bulk of a file; no header has as many words
                 _read_line(scan, section, _fields(line) if fixed else words)
                 continue
             head = words[0].upper().removesuffix(":")
-            if head in BODY + ("ENDATA",) and len(words) == 1:
+            if head in BODY + (PRODUCTS, "ENDATA") and len(words) == 1:
                 section = head
             elif head in HEADERS and not (in_body and line[0].isspace()):
                 section, scan.headers[head] = head, " ".join(words[1:])
@@ -189,6 +191,10 @@ def _read_line(scan: Scan, section: str, words: list[str]) -> None:
         scan.read_column(words)
     elif section == "BOUNDS":
         scan.read_bound(words)
+    elif section == PRODUCTS:
+        if len(words) != 3:
+            raise InputError("expected a product, a leader's variable and a follower's")
+        scan.products.append(words)
     else:
         scan.read_limits(section, words)
 

@@ -18,7 +18,7 @@ from ..core.arrays import Array
 from ..core.console import say
 from ..core.errors import InputError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 UNREADABLE = zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError
 
 

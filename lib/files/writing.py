@@ -15,7 +15,7 @@ from ..core.arrays import Array, Sparse
 from ..core.errors import InputError, expect
 from ..core.problem import Bilevel, Rows, Variables
 from .build import distinct
-from .mps_scan import ALIAS_NOTE, LEADER_NOTE, MAXIMUM_NOTE, ROW_NOTE
+from .mps_scan import ALIAS_NOTE, LEADER_NOTE, MAXIMUM_NOTE, PRODUCTS, ROW_NOTE
 from .store import replacing
 
 # Blanks, control characters, halves of a character, and the marks that start a comment
@@ -76,7 +76,19 @@ def _in_full(problem: Bilevel) -> tuple[list[str], range, list[str]]:
     rows = _Constraints(row_names, kinds[kept], matrix, limit)
     cost, offset = np.append(problem.f, problem.g), problem.sense * problem.offset
     positions = range(np.count_nonzero(leader_kinds != ""), len(limit))
-    return notes + _mps(names, problem.variables, cost, offset, rows), positions, []
+    lines = _mps(names, problem.variables, cost, offset, rows)
+    after_rows = lines.index("COLUMNS")
+    lines[after_rows:after_rows] = _products(problem, names)
+    return notes + lines, positions, []
+
+
+def _products(problem: Bilevel, names: Array) -> list[str]:
+    """No other reader knows this section. Each stops at it after ROWS, but some skip it before."""
+    if (products := problem.products) is None:
+        return []
+    n = len(problem.x)
+    triples = names[np.array([n + products.column, products.leader, n + products.factor])]
+    return [PRODUCTS, *(f" {' '.join(triple)}" for triple in triples.T)]
 
 
 def _in_shorthand(problem: Bilevel, follower: Interdiction) -> tuple[list[str], range, list[str]]:

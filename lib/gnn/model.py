@@ -51,6 +51,8 @@ def traits(structure: Structure) -> set[str]:
         found.add(
             f"interdiction of {'several rows' if len(interdiction.capacity) > 1 else 'one row'}"
         )
+    if problem.products:
+        found.add("products of variables")
     if structure.coupled:
         found.add("follower variables in leader rows")
     return found

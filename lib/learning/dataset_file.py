@@ -15,6 +15,7 @@ from ..core.problem import Bilevel, Rows, Variables
 from ..files import store
 from ..gnn.settings import settings_from
 from .dataset import Dataset, Group
+lazy from ..core.products import Products
 
 
 def save_dataset(data: Dataset, path: Path, run: str = "") -> None:
@@ -96,6 +97,10 @@ def problem_record(problem: Bilevel) -> dict[str, Array]:
             record[f"{name}.{side}.data"] = matrix.data
             record[f"{name}.{side}.indices"] = matrix.indices.astype(np.int32)
             record[f"{name}.{side}.indptr"] = matrix.indptr.astype(np.int32)
+    record["products"] = np.zeros(0, int)
+    if products := problem.products:
+        triples = np.ravel([products.column, products.leader, products.factor])
+        record["products"] = np.append(triples, products.envelope_rows)
     return record
 
 
@@ -112,7 +117,11 @@ def _problem_from(record: Mapping[str, Array]) -> Bilevel:
         for name in ("leader", "follower")
     )
     sense, offset = record["sense_offset"].tolist()
-    return Bilevel(x, y, record["f"], record["g"], record["q"], leader, follower, sense, offset)
+    problem = Bilevel(x, y, record["f"], record["g"], record["q"], leader, follower, sense, offset)
+    if not len(listed := record.get("products", np.zeros(0)).astype(int)):  # version 3
+        return problem
+    column, leaders, factor = listed[:-1].reshape(3, -1)
+    return replace(problem, products=Products(column, leaders, factor, int(listed[-1])))
 
 
 def newest_dataset(path: Path) -> list[Path]:

@@ -20,6 +20,8 @@ def keeping(structure: Structure) -> Array:
     Not those whose big-M would swallow the digits of the limit that it is added to.
     """
     problem, rows = structure.problem, structure.problem.follower
+    if problem.products:
+        return np.zeros(len(problem.x), bool)
     loosens = (rows.on_x.sum(axis=0) < 0) & (problem.leader.on_x.sum(axis=0) <= 0)
     moderate = (rows.limit != 0) @ (abs(rows.on_x) > tolerances.MAX_SPREAD) == 0
     return np.asarray(structure.zero_sum & problem.x.binary & problem.x.free & loosens & moderate)

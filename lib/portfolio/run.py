@@ -22,7 +22,7 @@ from ..local.least_decision import LeastDecision
 from ..local.moves import dual_scorer
 from .orientation import Complemented, keeping
 from .schedule import PROOF_SECONDS, TURN_SECONDS, take_turns
-from .steps import all_steps
+from .steps import all_steps, steps_for_products
 
 # For the first decision: enough for the network on all but huge problems, and little of the whole.
 FIRST_SHARE = 0.1  # of a time limit
@@ -32,7 +32,7 @@ LEAD_SHARE = 0.25  # of the time limit: the most that a prover gets before the n
 
 def run_portfolio(solve: Solve, model: Model | None, solver: Any, limited: bool) -> None:
     """`limited` says that the user has set the time limit."""
-    if not _bound_the_leader(solve):
+    if not (solve.problem.products or _bound_the_leader(solve)):
         return
     inner, network, steps = solve, None, list[Step]()
 
@@ -43,15 +43,20 @@ def run_portfolio(solve: Solve, model: Model | None, solver: Any, limited: bool)
         with turn(solve, "presolve"):
             if (kept := keeping(solve.structure)).any():
                 inner = Complemented(solve, kept)
-            steps = [step for step in all_steps(score) if step.applies(inner.structure)]
+            steps = (
+                steps_for_products(solve.structure, score)
+                if solve.problem.products
+                else all_steps(score)
+            )
+            steps = [step for step in steps if step.applies(inner.structure)]
         unfinished = _lead(inner, steps, limited)
         seconds = FIRST_SHARE * (solve.end - solve.start) if limited else FIRST_SECONDS_UNLIMITED
-        if model is not None and not inner.done:
+        if model is not None and solve.problem.x.finite and not inner.done:
             network = _first_decision(solve, model, solver, seconds)
         if isinstance(inner, Complemented):
             inner.exchange()
             network = network and inner.scorer(network)
-        if network is None and not inner.done:
+        if network is None and not (inner.done or solve.problem.products):
             with turn(inner, DualStart.name, seconds):
                 DualStart().run(inner, seconds)
         with turn(inner, "presolve"):

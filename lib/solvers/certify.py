@@ -87,6 +87,13 @@ def guess_milp(model: Milp, deadline: float, cutoff: float = np.inf, gap: float 
     return Outcome(outcome.status, model.snap(values))
 
 
+def warm_guess(model: Milp, deadline: float) -> Array | None:
+    """As `guess_milp`, for an LP that is solved again and again with other costs."""
+    options = Options(presolve=False, primal=True)
+    outcome = run_once(highs.solve, model, options, deadline, warm=model.warm)
+    return None if outcome is None else outcome.values
+
+
 def good_point(model: Milp, columns: Array, deadline: float) -> Array | None:
     """These columns of a checked solution that is nearly optimal; None if there is none."""
     brief = deadline if deadline == np.inf else min(time.perf_counter() + GOOD_SECONDS, deadline)

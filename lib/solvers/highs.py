@@ -26,6 +26,7 @@ ON_MASTERS = frozendict(
 )
 # Nonzeros of an LP with no basis yet. Interior points are then several times faster.
 INTERIOR_POINT_FROM = 50_000
+DUAL_SIMPLEX, PRIMAL_SIMPLEX = 1, 4
 
 
 def solve(task: Task, seconds: float) -> Outcome | None:
@@ -89,6 +90,7 @@ def _settings(options: Options, is_lp: bool, seconds: float) -> dict[str, object
     settings: dict[str, object] = {**ALWAYS, "time_limit": seconds}
     settings["presolve"] = "choose" if options.presolve else "off"
     if is_lp:
+        settings["simplex_strategy"] = PRIMAL_SIMPLEX if options.primal else DUAL_SIMPLEX
         return settings | {"primal_feasibility_tolerance": options.tolerance}
     return settings | {
         "mip_feasibility_tolerance": options.tolerance,

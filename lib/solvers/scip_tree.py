@@ -55,9 +55,17 @@ class ScipTree:
     """Call `advance` and `answer` in turns, until a report says that the tree has ended."""
 
     def __init__(
-        self, model: Milp, pairs: Sequence[tuple[int, int]], cutoff: float, search: Search
+        self,
+        model: Milp,
+        pairs: Sequence[tuple[int, int]],
+        products: Sequence[tuple[int, int, int]],
+        cutoff: float,
+        search: Search,
     ) -> None:
-        """Of each pair of columns, one must be 0. Nodes whose bound reaches `cutoff` are pruned."""
+        """Of each pair of columns, one must be 0. Of each triple, the first is the others' product.
+
+        Nodes whose bound reaches `cutoff` are pruned.
+        """
         self.scale = model.cost_scale
         matrix, low, high = model.scaled_rows()
         task = {
@@ -65,6 +73,7 @@ class ScipTree:
             "matrix": (matrix.indptr, matrix.indices, matrix.data),
             "sides": (low, high),
             "pairs": list(pairs),
+            "products": list(products),
             "cutoff": cutoff * self.scale,
             "feasibility": FINEST_TOLERANCE,
             **vars(search),

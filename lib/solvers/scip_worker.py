@@ -205,6 +205,8 @@ def search(parent: Parent, task: dict[str, Any]) -> None:
         model.addConsLinear([variables[j] for j in columns[row]], coefficients[row], low, high)
     for pair in task["pairs"]:
         model.addConsSOS1([variables[j] for j in pair])
+    for product, first, second in task["products"]:
+        model.addCons(variables[product] == variables[first] * variables[second])
     if task["cutoff"] < np.inf:
         model.setObjlimit(task["cutoff"])
 
