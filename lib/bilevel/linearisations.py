@@ -24,9 +24,8 @@ def with_recognised_products(problem: Bilevel) -> Bilevel:
         return problem
     by_columns, variables = defaultdict[tuple[int, ...], list[int]](list), problem.variables
     for r in np.flatnonzero(width <= 3).tolist():
-        by_columns[tuple(matrix.indices[matrix.indptr[r] : matrix.indptr[r + 1]].tolist())].append(
-            r
-        )
+        columns = matrix.indices[matrix.indptr[r] : matrix.indptr[r + 1]]
+        by_columns[tuple(columns.tolist())].append(r)
 
     found, implied, taken, factors = [], np.zeros(len(rows), bool), set[int](), set[int]()
     for k, *pair in [key for key in by_columns if len(key) == 3 and key[0] < n <= key[1]]:
@@ -38,9 +37,8 @@ def with_recognised_products(problem: Bilevel) -> Bilevel:
             table = np.zeros((len(own), 3))
             for entries, r in zip(table, own, strict=True):
                 span = slice(matrix.indptr[r], matrix.indptr[r + 1])
-                entries[[(k, j, w).index(column) for column in matrix.indices[span]]] = matrix.data[
-                    span
-                ]
+                places = [(k, j, w).index(column) for column in matrix.indices[span]]
+                entries[places] = matrix.data[span]
             box = variables[np.array([k, j, w])]
             if _is_product(table, rows.limit[own], box.lower, box.upper, box.integer):
                 found.append((w - n, k, j - n))

@@ -17,9 +17,7 @@ from .structure import Structure
 
 @dataclass(frozen=True)
 class Pricing:
-    rate: (
-        Array  # κ_b: for each block, the leader's units for one of the follower's, in the products
-    )
+    rate: Array  # κ_b: the leader's units for one of block b's, in the products
     is_transfer: bool  # g = κ_b·q on the products: what a follower pays, the leader receives
 
 

@@ -76,9 +76,8 @@ class ValueFunctionCuts(Separator):
         x, y = reply.x[block.x], reply.y[block.y]
         if (key := (number, x.tobytes())) in self.cut:
             return None
-        least = (
-            -np.inf if block.problem.products else follower.least_value(master.solve.last_moment)
-        )
+        deadline = master.solve.last_moment
+        least = -np.inf if block.problem.products else follower.least_value(deadline)
         self.cut.add(key)
         own = Reply(x, y, float(block.problem.q @ y), np.nan)
         cut = value_function_cut(block.problem, own, least, master.margin)

@@ -42,10 +42,8 @@ def product(model: Any, leader_variable: Any, follower_variable: Any) -> Any:
             raise InputError(
                 f"a factor must be one PuLP variable, not `{variable}`; multiply it out"
             )
-    known, key = (
-        vars(model).setdefault(PRODUCTS, {}),
-        (_key(leader_variable), _key(follower_variable)),
-    )
+    known = vars(model).setdefault(PRODUCTS, {})
+    key = _key(leader_variable), _key(follower_variable)
     if key not in known:
         known[key] = model.add_variable(f"{leader_variable.name}*{follower_variable.name}")
     return known[key]

@@ -56,11 +56,9 @@ class PriceSearch(Step):
         x, cost, least, idle, fruitless = search.random_prices(), np.inf, np.inf, 0, 0
         while fruitless < PATIENCE * len(search.options.block):
             other, its_cost = search.descend(search.kicked(x))
-            allowed = (
-                cost - TEMPERATURE * abs(cost) * np.log(search.rng.random())
-                if cost < np.inf
-                else cost
-            )
+            allowed = cost
+            if cost < np.inf:
+                allowed -= TEMPERATURE * abs(cost) * np.log(search.rng.random())
             if its_cost < allowed and not np.isclose(its_cost, cost, rtol=1e-9):
                 while search.learn(other):  # a new option may undo the gain
                     other, its_cost = search.descend(other)
@@ -91,19 +89,16 @@ class Search:
         """An unbounded price stops where the followers no longer pay it. A grid is ignored."""
         problem, products = self.problem, self.problem.products
         assert products
-        reach = largest(problem.q * products.others(len(problem.y))) / largest(
-            problem.q[products.column]
-        )
+        other_profits = problem.q[products.others(len(problem.y))]
+        reach = largest(other_profits) / largest(problem.q[products.column])
+        unbounded = products.column[np.isinf(problem.x.upper[products.leader])]
         centre = problem.x.snap(0 * problem.f)
         for power in range(1, HIGHEST + 1):
             far = np.ceil(reach * 10**power)
             lower = np.where(np.isinf(problem.x.lower), centre - far, problem.x.lower)
             upper = np.where(np.isinf(problem.x.upper), centre + far, problem.x.upper)
             y = self.solve.follower.optimum(upper, self.solve.last_moment)
-            if (
-                y is None
-                or not y[products.column][np.isinf(problem.x.upper[products.leader])].any()
-            ):
+            if y is None or not y[unbounded].any():
                 break
         self.learn(upper)
         return Variables(lower, upper, problem.x.integer & False)

@@ -98,11 +98,8 @@ class Swaps:
     def additions(self, x: Array, poor: Array) -> Array:
         """Against an opposed follower, one that leaves its reply feasible gains nothing."""
         rows, L, fits = self.problem.follower, self.problem.follower.on_x, self.fitting(x) & ~poor
-        lp = (
-            self.solve.follower.relaxation.at(x, self.solve.deadline, warm=True)
-            if fits.any()
-            else None
-        )
+        relaxation = self.solve.follower.relaxation
+        lp = relaxation.at(x, self.solve.deadline, warm=True) if fits.any() else None
         broken = np.zeros(len(x))
         if lp is not None:
             slack = (rows.limit - L @ x - rows.on_y @ lp.y)[row_index(L)]

@@ -20,9 +20,7 @@ class Options:
     absolute_gap: float = 0.0
     cutoff: float = np.inf  # the search may skip all that costs more
     master: bool = False  # a relaxation of the bilevel problem, which is solved many times
-    primal: bool = (
-        False  # for an LP whose costs change between runs, so that its basis stays feasible
-    )
+    primal: bool = False  # for an LP in which only costs change, so its basis stays feasible
 
 
 @dataclass(frozen=True)
