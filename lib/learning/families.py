@@ -11,6 +11,7 @@ from .generators import (
     assignment,
     cover,
     defence,
+    grants,
     indep,
     knapsack,
     max_flow,
@@ -19,6 +20,8 @@ from .generators import (
     shared_rows,
     shortest_path,
     steer,
+    subsidy,
+    tolls,
 )
 
 
@@ -26,6 +29,7 @@ from .generators import (
 class Family:
     generate: Callable[[int, np.random.Generator], Bilevel]
     sizes: tuple[int, ...]
+    large: int  # a further size for the mix, at which a label still takes under 0.1 s
     power: int = 1  # size n makes about n**power leader variables
     groups: int = 600
     epochs: int = Settings.epochs
@@ -40,20 +44,24 @@ def family_in_mix(rng: np.random.Generator) -> str:
 def mix(n: int, rng: np.random.Generator) -> Bilevel:
     """An instance of any other family, at n per cent of one of its own sizes."""
     family = FAMILIES[family_in_mix(rng)]
-    return family.generate(max(round(rng.choice(family.sizes) * n / 100), 2), rng)
+    size = rng.choice([*family.sizes, family.large])
+    return family.generate(max(round(size * n / 100), 2), rng)
 
 
 FAMILIES = {
-    "knapsack": Family(knapsack, Settings.sizes, groups=Settings.groups, share=6),
-    "multiknapsack": Family(multiknapsack, (20, 30)),
-    "assignment": Family(assignment, (4, 5, 6), power=2),
-    "indep": Family(indep, (20, 30, 40), share=2),
-    "steer": Family(steer, (15, 20, 30), share=2),
-    "cover": Family(cover, (20, 30, 40), share=2),
-    "max_flow": Family(max_flow, (3, 4, 5), power=2),
-    "shortest_path": Family(shortest_path, (3, 4), power=2),
-    "defence": Family(defence, (12, 20), share=2),
-    "regulator": Family(regulator, (4, 6, 10), share=2),
-    "shared_rows": Family(shared_rows, (6, 10, 14)),
-    "mix": Family(mix, (100,), groups=5000, epochs=24, share=0),
+    "knapsack": Family(knapsack, Settings.sizes, 200, groups=Settings.groups, share=6),
+    "multiknapsack": Family(multiknapsack, (20, 30), 35),
+    "assignment": Family(assignment, (4, 5, 6), 9, power=2),
+    "indep": Family(indep, (20, 30, 40), 100, share=3),
+    "steer": Family(steer, (15, 20, 30), 40, share=2),
+    "cover": Family(cover, (20, 30, 40), 80, share=2),
+    "max_flow": Family(max_flow, (3, 4, 5), 9, power=2),
+    "shortest_path": Family(shortest_path, (3, 4), 7, power=2),
+    "defence": Family(defence, (12, 20), 40, share=2),
+    "regulator": Family(regulator, (4, 6, 10), 25, share=2),
+    "shared_rows": Family(shared_rows, (6, 10, 14), 18),
+    "grants": Family(grants, (2, 3, 4), 8),
+    "subsidy": Family(subsidy, (8, 12, 20), 40),
+    "tolls": Family(tolls, (3, 4), 5, power=2),
+    "mix": Family(mix, (100,), 100, groups=5000, epochs=24, share=0),
 }

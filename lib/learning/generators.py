@@ -8,9 +8,10 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
+from ..bilevel.envelope import with_envelope
 from ..core.arrays import Array, Sparse
 from ..core.problem import Bilevel
-from ..files.build import check_size, from_arrays, from_interdiction
+from ..files.build import check_size, from_arrays, from_interdiction, with_products
 
 
 def knapsack(n: int, rng: np.random.Generator) -> Bilevel:
@@ -169,6 +170,72 @@ def regulator(n: int, rng: np.random.Generator) -> Bilevel:
         integer=np.arange(n + m) < n * (rng.random() < 0.5),
         objective=[*price, *rng.integers(-60, 31, m)],
     )
+
+
+def grants(n: int, rng: np.random.Generator) -> Bilevel:
+    """n independent firms each fill a budget with projects, some of which the leader aids.
+
+    A project is done unaided or, at a lower cost to its firm, aided.
+    """
+    each = rng.integers(4, 9)
+    count = n * each
+    jobs, profit, cost = rng.integers(10, 101, (3, count))
+    aid = np.ceil(cost * rng.uniform(0.3, 0.7))
+    eye, firm = sparse.eye_array(count), sparse.kron(sparse.eye_array(n), np.ones((1, each)))
+    rows = [
+        [sparse.csr_array(aid[None]), None, None],
+        [None, eye, eye],
+        [-eye, None, eye],
+        [None, firm * cost, firm * (cost - aid)],
+    ]
+    budget, funds = aid.sum() * rng.uniform(0.1, 0.35), firm @ cost * rng.uniform(0.2, 0.5)
+    return _two_levels(
+        sparse.block_array(rows),
+        np.tile(profit, 2),
+        row_upper=[budget // 1, *[1] * count, *[0] * count, *funds // 1],
+        upper=1,
+        integer=True,
+        objective=[*[0] * count, *-jobs, *-jobs],
+    )
+
+
+def subsidy(n: int, rng: np.random.Generator) -> Bilevel:
+    """The leader pays a share of each project's cost, and the follower then fills its budget."""
+    worth, profit, cost = rng.integers(10, 101, (3, n))
+    line = sparse.csr_array(cost[None])
+    problem = _two_levels(
+        sparse.block_array([[line, None, None], [None, line, -line]]),
+        np.append(profit, np.zeros(n)),
+        row_upper=cost.sum() * rng.uniform([0.1, 0.15], [0.3, 0.4]) // 1,
+        upper=np.repeat([1, 1, np.inf], n),
+        integer=np.repeat([False, True, False], n),
+        objective=np.concatenate([0 * worth, -worth, 0 * worth]),
+    )
+    return with_envelope(with_products(problem, [(2 * n + i, i, n + i) for i in range(n)]))
+
+
+def tolls(n: int, rng: np.random.Generator) -> Bilevel:
+    """The leader prices some arcs of an n × n grid. Each of a few trips takes a cheapest path."""
+    balance = _grid(n, rng)[:-1]
+    arcs, trips, most = balance.shape[1], rng.integers(1, 4), rng.integers(4, 20)
+    tolled = rng.choice(arcs, max(round(arcs * rng.uniform(0.15, 0.35)), 1), replace=False)
+    count, length = len(tolled), rng.integers(2, 36, arcs)
+    length[tolled] //= 2
+    flows = sparse.block_diag([balance] * trips)
+    supply = np.eye(n * n + 1)[[n * n, *rng.integers(n, size=trips - 1) * n]].ravel()
+    paid = np.repeat(rng.integers(1, 10, trips), count)
+    blank = [sparse.csr_array((flows.shape[0], columns)) for columns in (count, len(paid))]
+    problem = _two_levels(
+        sparse.block_array([[np.zeros((1, count)), None, None], [blank[0], flows, blank[1]]]),
+        -np.append(np.tile(length, trips), np.ones(len(paid))),
+        row_lower=[-np.inf, *supply],
+        row_upper=[np.inf, *supply],
+        upper=np.repeat([most, 1, np.inf], [count, trips * arcs, len(paid)]),
+        objective=np.append(np.zeros(count + trips * arcs), -paid),
+    )
+    factors = [(k, count + trip * arcs + tolled[k]) for trip in range(trips) for k in range(count)]
+    triples = [(count + trips * arcs + p, *pair) for p, pair in enumerate(factors)]
+    return with_envelope(with_products(problem, triples))
 
 
 def _budget(n: int, rng: np.random.Generator, share: float | None = None) -> tuple[Array, float]:
