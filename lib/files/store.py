@@ -18,7 +18,7 @@ from ..core.arrays import Array
 from ..core.console import say
 from ..core.errors import InputError
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 UNREADABLE = zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError
 
 

@@ -1,6 +1,6 @@
 """A trained network with what it learned from, and its `.npz` file."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -89,6 +89,7 @@ class Model:
     seed: int
     history: Array = field(default_factory=lambda: np.zeros((0, 2)))  # training, validation loss
     source: str = "unsaved"  # its path, or "shipped"
+    ranges: dict[str, Array] = field(default_factory=dict)  # see `in_range`
 
     def __post_init__(self) -> None:
         self.weights = np.where(np.abs(self.weights) < tolerances.TINY_WEIGHT, 0, self.weights)
@@ -107,6 +108,15 @@ class Model:
     def check_fit(self, structure: Structure) -> None:
         if unmet := self.unmet(structure):
             raise UnfitModel(f"the model was not trained on problems with {', '.join(unmet)}")
+
+    def in_range(self, graph: Graph) -> Graph:
+        """With each feature clipped to the least and the most that an anchored network has met.
+
+        A row's length and its sums grow with the problem. Where all training instances have one
+        size they barely vary, so they get the weights of a bias, which must not be extrapolated.
+        """
+        clipped = {t: np.clip(graph.features[t], *ends) for t, ends in self.ranges.items()}
+        return replace(graph, features=graph.features | clipped)
 
     def predict(self, graph: Graph, decisions: Array) -> Array:
         """The forward pass on a stack of decisions, in units of `graph.unit`."""
@@ -141,7 +151,8 @@ class Model:
         meta = {"settings": asdict(self.settings), "seed": self.seed}
         meta |= {"inputs": self.inputs, "traits": self.traits}
         store.check_destination(Path(path), "model")
-        store.save(Path(path), "model", meta, {"history": self.history, **self.network.W})
+        ranges = {f"range.{t}": ends for t, ends in self.ranges.items()}
+        store.save(Path(path), "model", meta, {"history": self.history, **self.network.W, **ranges})
         self.source = str(path)
 
 
@@ -155,4 +166,5 @@ def load_model(path: str | Path = SHIPPED) -> Model:
         if not np.isfinite(network.weights).all():
             raise InputError("its weights hold NaN or infinity")
         fields = meta["inputs"], network.weights, meta["traits"], meta["seed"], arrays["history"]
-        return Model(settings, *fields, "shipped" if path == SHIPPED else str(path))
+        ranges = {t: arrays[f"range.{t}"] for t in meta["inputs"] if f"range.{t}" in arrays}
+        return Model(settings, *fields, "shipped" if path == SHIPPED else str(path), ranges)

@@ -51,9 +51,8 @@ class Run:
     def model(self) -> Model:
         """The weights with the best validation loss since the last round of labels."""
         examples = self.examples
-        return Model(
-            self.settings, examples.inputs, self.best, examples.traits, self.seed, self.history
-        )
+        fields = examples.inputs, self.best, examples.traits, self.seed, self.history
+        return Model(self.settings, *fields, ranges=examples.ranges)
 
     def add_round(self, groups: list[Group]) -> None:
         self.examples.add(groups)
