@@ -39,7 +39,7 @@ class Bench:
     instances: Path
     executor: object  # None, or a pool with one solve on each core
 
-    def cases(self, folder, pattern=""):
+    def cases(self, folder, pattern="", read=read):
         with open(self.instances / folder / "reference.csv") as file:
             rows = [row for row in csv.DictReader(file) if re.search(pattern, row["file"])]
         found = []

@@ -15,10 +15,8 @@ def tolls(data):
     trips, revenue = [], []
     for t, (origin, goal, demand) in enumerate(data["trips"]):
         flow = [model.add_variable(f"flow_{t}_{k}", 0, 1) for k in range(len(arcs))]
-        paid, leaving = (
-            pulp.lpSum(product(model, toll[k], flow[k]) for k in toll),
-            defaultdict(list),
-        )
+        paid = pulp.lpSum(product(model, toll[k], flow[k]) for k in toll)
+        leaving = defaultdict(list)
         for (tail, head, *_), used in zip(arcs, flow, strict=True):
             leaving[tail].append(used)
             leaving[head].append(-used)

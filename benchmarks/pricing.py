@@ -1,11 +1,10 @@
 """Network tolls and the donor-recipient problem, against their published values."""
 
-import csv
 import json
 
 import numpy as np
 import priced
-from measuring import WORK, Case, gaps, show
+from measuring import WORK, gaps, show
 from scipy import optimize, sparse
 from scipy.sparse import csgraph
 from solving import BETTER
@@ -13,16 +12,6 @@ from solving import BETTER
 from lib.files.solution import write_solution
 
 SECONDS = 20
-
-
-def cases_of(bench, folder):
-    with open(bench.instances / folder / "reference.csv") as file:
-        rows = list(csv.DictReader(file))
-    paths = [bench.instances / folder / row["file"] for row in rows]
-    return [
-        Case(path.name, priced.from_json(path), float(row["best_known"]), row)
-        for path, row in zip(paths, rows, strict=True)
-    ]
 
 
 def cheapest_trips(data, tolls):
@@ -48,13 +37,11 @@ def best_projects(data, shares):
 def pricing(bench):
     """SciPy solves each follower again from the published tables, with none of our code."""
     for folder, followers_optimum in (("tolls", cheapest_trips), ("subsidy", best_projects)):
-        cases, rows = cases_of(bench, folder), []
+        cases, rows = bench.cases(folder, read=priced.from_json), []
         runs = bench.run(cases, time_limit=SECONDS)
         for case, (result, _) in zip(cases, runs, strict=True):
-            data, name = (
-                json.loads((bench.instances / folder / case.name).read_text()),
-                case.name[:-5],
-            )
+            data = json.loads((bench.instances / folder / case.name).read_text())
+            name = case.name.removesuffix(".json")
             optimum = followers_optimum(data, result.x)
             assert np.isclose(case.problem.q @ result.y, optimum, rtol=1e-7), (
                 f"{name}: a wrong reply"

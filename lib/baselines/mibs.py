@@ -132,7 +132,6 @@ def solve_mibs(solve: Solve) -> None:
     # Its proof is of its own decision, and no more precise than its tolerances.
     whole &= np.abs(printed[structure.linking]).max(initial=0) < 10**DIGITS
     model, x_columns, y_columns = high_point(problem)
-    model.cost[x_columns], model.cost[y_columns] = problem.f, problem.g
     model.add_rows([(problem.q[None], y_columns)])
     if not whole or model.spread > tolerances.MAX_SPREAD:
         return

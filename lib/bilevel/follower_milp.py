@@ -126,8 +126,9 @@ class FollowerMilp:
 
 def _least_value(problem: Bilevel, deadline: float) -> float:
     """The least q·y over the high-point relaxation's LP, or the value of a y that suits every x."""
-    model, _, y = high_point(problem)
-    model.cost[y], model.integer = problem.q, np.zeros_like(model.integer)
+    model, x, y = high_point(problem)
+    model.cost[x], model.cost[y] = 0.0, problem.q
+    model.integer = np.zeros_like(model.integer)
     bound = max(solve_milp(model, deadline).bound, problem.y.least(problem.q))
     rows = problem.follower
     room = rows.limit - problem.x.activity_bounds(rows.on_x)[1]

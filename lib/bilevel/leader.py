@@ -21,10 +21,10 @@ BEAM = 200  # states of the knapsack DP; scores are estimates, so a near-best ch
 def high_point(problem: Bilevel) -> tuple[Milp, Array, Array]:
     """The high-point relaxation: the rows of both levels, without the follower's optimality.
 
-    Returns it with the columns of x and of y, and with no objective.
+    Returns it with the columns of x and of y, and with the leader's objective.
     """
     model = Milp()
-    x, y = model.add_variables(problem.x), model.add_variables(problem.y)
+    x, y = model.add_variables(problem.x, problem.f), model.add_variables(problem.y, problem.g)
     model.add_level(problem.leader, x, y)
     model.add_level(problem.follower, x, y)
     return model, x, y
@@ -43,7 +43,9 @@ class Domain:
     def rows(self) -> tuple[Milp, Array, Array]:
         """The domain as a MILP with the columns of x and y; y has none without the follower."""
         if self.with_follower:
-            return high_point(self.problem)
+            model, x, y = high_point(self.problem)
+            model.cost[:] = 0.0
+            return model, x, y
         model = Milp()
         x = model.add_variables(self.problem.x)
         model.add_rows([(self.problem.leader.on_x, x)], high=self.problem.leader.limit)
@@ -54,14 +56,14 @@ class Domain:
         model, x, y = self.rows
         return model.copy(), x, y
 
-    def best(self, scores: Array, deadline: float = np.inf) -> Array | None:
+    def best(self, scores: Array, deadline: float = np.inf, effort: float = 1.0) -> Array | None:
         """A decision of least scores·x, or nearly; None if the domain is proved empty."""
         if self.is_budget:
             budget = self.structure.budget
             return solve_knapsack(-scores, budget.cost, budget.limit, beam=BEAM)
         model, x, _ = self.model()
         model.cost[x] = scores
-        return good_point(model, x, deadline)
+        return good_point(model, x, deadline, effort)
 
     def greedy(self, scores: Array, deadline: float = np.inf) -> Array | None:
         """Under a lone budget, the best scores per unit of cost, one by one; else as `best`."""

@@ -29,7 +29,7 @@ class Solve:
         wanted_gap: float = 0.0,
         callback: Callable[[Progress], object] | None = None,
     ) -> None:
-        self.start = self.improved_at = time.perf_counter()
+        self.start = self.improved_at = self.raised_at = time.perf_counter()
         self.allow(time_limit)
         self.limit, self.turn_ends = self.end, np.inf  # `end` may come forward; `limit` stays
         self.given = problem  # against which solutions are checked
@@ -110,7 +110,7 @@ class Solve:
             noise = tolerances.step_noise(bound, step, terms)
             bound = max(bound, step * np.ceil((bound - noise) / step))
         if (bound := float(min(bound, self.cost))) > self.bound:
-            self.bound = bound
+            self.bound, self.raised_at = bound, time.perf_counter()
             self.announce()
 
     def check_bound(self, bound: float) -> None:

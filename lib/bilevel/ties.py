@@ -41,7 +41,6 @@ def _tied_replies(follower: Follower, reply: Reply) -> tuple[Milp, Array, Array]
     """With the columns of x and y. Its last row is q·y ≥ φ(x)."""
     problem, linking = follower.problem, follower.structure.linking
     model, x, y = high_point(problem)
-    model.cost[x], model.cost[y] = problem.f, problem.g
     model.fix(x[linking], reply.x[linking])
     model.add_rows([(problem.q[None], y)], low=reply.value)
     return model, x, y

@@ -47,7 +47,6 @@ class Master:
             self.eta = self.model.add_columns(least, np.inf, cost=self.unit)
         else:
             self.model, self.x, self.y = high_point(problem)
-            self.model.cost[self.y] = problem.g
         self.model.cost[self.x] = problem.f
         given = np.append(self.x, self.y)
         self.model.lower[given], self.model.upper[given] = box.lower[given], box.upper[given]

@@ -87,7 +87,6 @@ def _restriction(dual: Dual, guess: Array) -> tuple[Milp, Array]:
     """With the columns of x."""
     problem, rows, others, moves = dual.problem, dual.rows, dual.others, dual.moves
     model, x, y = high_point(problem)
-    model.cost[x], model.cost[y] = problem.f, problem.g
     limit = rows.limit - SPARE * np.abs(rows.limit) * (moves & ~dual.equal)
     model.add_rows([(rows.on_x[moves], x), (rows.on_y[moves], y)], high=limit[moves])
 

@@ -44,7 +44,6 @@ class RankedReplies(Step):
     def work(self, solve: Solve) -> Iterator[None]:
         problem, entries = solve.problem, 0
         model, x, y = high_point(problem)
-        model.cost[x], model.cost[y] = problem.f, problem.g
         for block in solve.structure.components:
             if (listed := ranked_replies(block.problem, MAX_OPTIONS)) is None:
                 return

@@ -85,7 +85,6 @@ class Branching:
     def __init__(self, solve: Solve) -> None:
         self.solve, self.problem, self.directions = solve, solve.problem, Directions(solve.problem)
         self.root, self.x, self.y = high_point(replace(self.problem, y=undominated(self.problem)))
-        self.root.cost = np.append(self.problem.f, self.problem.g)
 
     def split(self, part: Milp, point: Array, unbounded: bool) -> list[Milp] | None:
         """Pieces that hold all of the part's solutions but not its point, if such are found."""

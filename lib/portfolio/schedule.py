@@ -66,7 +66,7 @@ class Account:
 def take_turns(solve: Solve, steps: Sequence[Step], patient: bool) -> None:
     """Until the gap is closed, time is up, or all steps rest.
 
-    Unless `patient`, time is up early: see `_patience`, and `PROOF_SECONDS`.
+    Unless `patient`, time is up early: see `_patience` and `_wait_for_proof`.
     """
     accounts = [Account(step, min(step.least_turn, _trial_seconds(solve))) for step in steps]
     patience = np.inf
@@ -77,9 +77,7 @@ def take_turns(solve: Solve, steps: Sequence[Step], patient: bool) -> None:
         if not patient and solve.best is not None:
             moves_left = any(isinstance(account.step, Refinement) for account in awake)
             patience = min(patience, _patience(solve, moves_left))
-            proof_is_near = _gap_is_under(solve, NEAR_GAP)
-            seconds = max(patience, PROOF_SECONDS) if proof_is_near else patience
-            solve.end = min(solve.limit, solve.start + seconds)
+            solve.end = min(solve.limit, solve.start + max(patience, _wait_for_proof(solve)))
         account = min(awake, key=lambda account: account.charged)
         cost, bound = solve.cost, solve.bound
         step, account.rests_until = account.step, np.inf  # for good, if it fails
@@ -115,3 +113,10 @@ def _patience(solve: Solve, moves_left: bool) -> float:
     elapsed = time.perf_counter() - solve.start
     searched = max(elapsed, SEARCH_SECONDS) if moves_left else elapsed
     return searched + max(searched, LEAST_WAIT)
+
+
+def _wait_for_proof(solve: Solve) -> float:
+    """A narrow gap is worth more seconds, for as long as the bound is not stuck."""
+    if not _gap_is_under(solve, NEAR_GAP):
+        return 0.0
+    return min(solve.raised_at - solve.start + STUCK_SECONDS, PROOF_SECONDS)
