@@ -39,7 +39,7 @@ from lib.gnn.model import Model, load_model
 from lib.gnn.settings import UNANCHORED_FIT, UNANCHORED_LABELS
 from lib.learning.instances import preset_for
 from lib.learning.stored_run import StoredRun
-from lib.local.search import LEAST_SOLVES
+from lib.local.refine import LEAST_SOLVES
 from lib.methods import solve
 from lib.studies import published
 from lib.studies.trials import Recipe, Trial, study_instance, unreduced_counts
@@ -47,10 +47,12 @@ from train import fit
 
 PRESETS = ("paper", "default")
 SET_NETWORK = "Neur2BiLO's set network"
-ALONE = frozendict[str, Any](refine=0)
-REFINED = frozendict(refine=LEAST_SOLVES)
-FULL = frozendict(refine=0, search="full")
-PLAIN = frozendict(refine=0, formulation="plain")
+ALONE = frozendict[str, Any](
+    refine=0, walk=0
+)  # the studies compare networks, so none takes further steps
+REFINED = frozendict(refine=LEAST_SOLVES, walk=0)
+FULL = frozendict(refine=0, walk=0, search="full")
+PLAIN = frozendict(refine=0, walk=0, formulation="plain")
 UNANCHORED: dict[str, Any] = {**UNANCHORED_FIT, **UNANCHORED_LABELS, "depth": 2, "width": 16}
 PROVED = ("optimal", "core_optimal")
 SHARES = (0.25, 0.5, 0.75)

@@ -2,6 +2,7 @@
 
     python analyze.py                    what ablate.py wrote
     python analyze.py my_studies/
+    python analyze.py artifacts/model.npz    a model's learning curve, and whether it has helped
 
 Each table is printed, and written into the folder as Markdown and CSV. Figures need matplotlib.
 """
@@ -33,7 +34,7 @@ from lib.learning.examples import error_measures
 from lib.studies import published
 from lib.studies.tables import Study, Table, interval, load_study, number, spread
 from lib.studies.trials import study_instance, test_predictions
-lazy from lib.studies.figures import draw_all
+lazy from lib.studies.figures import draw_all, draw_learning_curve
 
 SIMILARITY_GRAPHS = 50
 PROVERS = ("auto", "exact", "MibS")
@@ -219,8 +220,44 @@ ANALYSES: dict[str, Callable[[Study], Iterator[tuple[str, Table]]]] = {
 
 def main() -> int:
     parser = cli.Parser("analyze", __doc__)
-    parser.add_argument("folder", nargs="?", type=Path, help=f"default: {cli.STUDIES}")
-    folder = parser.parse_args().folder or cli.STUDIES
+    parser.add_argument("path", nargs="?", help=f"studies or a model; default: {cli.STUDIES}")
+    path = parser.parse_args().path or str(cli.STUDIES)
+    if path == "shipped" or path.endswith(".npz") or Path(path).is_file():
+        return show_model(path)
+    return show_studies(Path(path))
+
+
+def show_model(path: str) -> int:
+    model = load_model(path)
+    rows = [
+        [
+            str(epoch),
+            number(training, 4),
+            number(validation, 4),
+            "kept" * (epoch == model.best_epoch),
+        ]
+        for epoch, (training, validation) in enumerate(model.history, 1)
+    ]
+    note = "A new round of labels changes both losses." * (model.settings.rounds > 0)
+    print(
+        Table(
+            "Learning curve", ["Epoch", "Training loss", "Validation loss", ""], rows, note
+        ).markdown()
+    )
+    print(model.verdict)
+    if rows and path != "shipped" and can_draw():
+        draw_learning_curve(model, figure := Path(path).with_suffix(".curve.png"))
+        cli.say(f"Wrote {figure}.")
+    return 0
+
+
+def can_draw() -> bool:
+    if not (found := importlib.util.find_spec("matplotlib")):
+        cli.say("Figures need the `plot` extra: pip install matplotlib")
+    return bool(found)
+
+
+def show_studies(folder: Path) -> int:
     files = {name: folder / f"{name}.npz" for name in ANALYSES}
     studies = {name: load_study(path) for name, path in files.items() if path.exists()}
     if not studies:
@@ -241,11 +278,7 @@ def main() -> int:
     for stem, table in tables.items():
         table.save(folder / stem)
 
-    drawn = 0
-    if importlib.util.find_spec("matplotlib"):
-        drawn = draw_all(studies, folder)
-    else:
-        cli.say("Figures need the `plot` extra: pip install matplotlib")
+    drawn = draw_all(studies, folder) if can_draw() else 0
     cli.say(f"Wrote {len(tables)} tables (.md and .csv) and {drawn} figures in {folder}.")
     cli.say(f"Next, for your own problems: {cli.command('embed_solve', 'PATH')}")
     return 0

@@ -15,6 +15,7 @@ if __name__ == "__main__":
     cli.begin()  # before the slow imports
 
 import time
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -38,6 +39,7 @@ lazy from lib.commands.embed_solve import run_command
 lazy from lib.embed.no_solution import conclude_empty, narrowed
 lazy from lib.embed.reduced import embed_reduced
 lazy from lib.embed.tighten import CORES, Tightening, core
+lazy from lib.local.walk import walk
 
 REPAIR_SHARE, REPAIR_SECONDS = 0.25, 10.0  # of the time, kept from CBC where the repair is slow
 
@@ -62,33 +64,47 @@ class NetworkSolve:
         self.network, self.domain = self.surrogate.network, self.surrogate.first_domain()
         self.box = solve.problem.x  # the decisions that are searched
         self.own: Reply | None = None  # to the network's latest decision that has a solution
+        self.walked = False
         solve.notes.model = model.source
 
-    def run(self) -> None:
-        while self.descend():
+    def run(self, walk_steps: int = 0) -> None:
+        while self.descend(walk_steps):
             x = self.decide()
             with timed(self.timings, "repair"):
                 reply = self.repair(x, "network")
             if self.own or (domain := narrowed(self.domain, self.solve, reply)) is None:
                 return
-            self.domain = domain
+            self.domain, walk_steps = domain, 0
         conclude_empty(self.domain, self.solve)
 
-    def descend(self) -> bool:
+    def descend(self, walk_steps: int) -> bool:
         """2. A good decision by descent on φ_G, against which CBC is checked. False if none exists.
 
-        This is our addition. An anchored network is then shown the exact reply to that decision.
+        This is our addition. An anchored network may walk on from there, on cheap replies. It is
+        then shown the exact reply to its decision.
         """
         solve, surrogate, domain = self.solve, self.surrogate, self.domain
         with timed(self.timings, "descent"):
             if (start := domain.nearest_zero(solve.last_moment)) is None:
                 return False
             self.incumbent = surrogate.descend(domain, start, solve.last_moment - self.reserve)
-        with timed(self.timings, "anchor"):
-            if self.model.settings.anchored and (reply := self.repair(self.incumbent.x, "anchor")):
-                self.network.move_to(reply, solve.last_moment)
-                self.incumbent = surrogate.evaluate(domain, reply.x, solve.last_moment)
+        if self.model.settings.anchored:
+            self.anchor(self.incumbent.x, walk_steps)
         return True
+
+    def anchor(self, start: Array, walk_steps: int) -> None:
+        solve, x = self.solve, start
+        if walk_steps and not solve.problem.products:
+            with timed(self.timings, "walk"), suppress(OutOfTime):
+                x, self.walked = walk(solve, self.surrogate.score, start, walk_steps), True
+        with timed(self.timings, "anchor"):
+            reply = self.repair(x, "anchor")
+            if self.own is None:  # the cheap reply has misled
+                reply = self.repair(start, "anchor")
+            if reply is not None:
+                self.network.move_to(reply, solve.last_moment)
+            x = start if reply is None else reply.x
+            self.incumbent = self.surrogate.evaluate(self.domain, x, solve.last_moment)
 
     def decide(self) -> Array:
         """3 and 4. The MILP's optimum or, if time runs out, the best decision so far."""
@@ -117,7 +133,9 @@ class NetworkSolve:
             self.box = core(self.solve.structure, self.incumbent, *CORES[0])
         milp, x, prediction = self.surrogate.published_model(self.domain)
         milp.lower[x], milp.upper[x] = self.box.lower, self.box.upper
-        circuit = self.model.circuit(self.network.graph, self.box, self.deadline, reduce=False)
+        circuit = self.network.model.circuit(
+            self.network.graph, self.box, self.deadline, reduce=False
+        )
         return milp, x, prediction, embed_plain(milp, x, prediction, circuit, self.box)
 
     def reduce(self) -> tuple[Milp, Array, Array, int]:
@@ -151,7 +169,7 @@ class NetworkSolve:
             if values is None or found is None:
                 continue
             with timed(self.timings, "check"):
-                forward = float(self.model.predict(self.network.graph, found.x[None])[0])
+                forward = float(self.network.model.predict(self.network.graph, found.x[None])[0])
             error = abs(values[prediction].item() - forward) / max(1.0, abs(forward))
             noise = tolerances.EMBEDDING_ERROR * max(self.surrogate.weight, abs(incumbent.value))
             if error < tolerances.EMBEDDING_ERROR and found.value <= incumbent.value + noise:
@@ -170,7 +188,10 @@ class NetworkSolve:
         """5. Keep x, and solve the follower exactly. `Solve` checks the rows and φ(x) = q·y."""
         solve = self.solve
         if (reply := solve.repair(x)) is not None and reply.cost < np.inf:
-            self.own, solve.notes.network_cost = reply, reply.cost
+            if not (
+                self.walked and self.own and self.own.cost < reply.cost
+            ):  # a walk keeps its best
+                self.own, solve.notes.network_cost = reply, reply.cost
             if reply is solve.best and solve.notes.found_by != "start":
                 solve.notes.found_by = step
         return reply

@@ -23,6 +23,7 @@ from .embed.reduced import embed_reduced
 from .gnn.graph import reported_unit
 from .gnn.model import Model, graph_of, load_model
 from .gnn.settings import TARGETS, Settings
+from .learning.comparison import compare
 from .learning.instances import preset_for
 from .learning.run import Run
 from .solvers.cbc import add_to_pulp
@@ -39,6 +40,7 @@ WORKER_ADVICE = (
 def train(
     problems: Sequence[Bilevel],
     *,
+    model: Model | None = None,
     oracle: Oracle | None = None,
     groups: int | None = None,
     epochs: int | None = None,
@@ -51,7 +53,8 @@ def train(
     """Label decisions on the problems and fit a network, as gen_data and train do.
 
     `oracle(problem, x)` returns the follower's optimal y, or None if it has none. Labelling runs
-    on `executor`, or else on `jobs` processes.
+    on `executor`, or else on `jobs` processes. Training goes on from the weights of `model`, or
+    else of the shipped one. The new model's `verdict` says whether it has helped.
     """
     problems = [problems] if isinstance(problems, Bilevel) else list(problems)
     for problem in problems:
@@ -62,6 +65,11 @@ def train(
         raise InputError(f"{target!r} is not one of {', '.join(TARGETS)}")
     problems = [bounded(replace(p, oracle=oracle or p.oracle).frozen()) for p in problems]
     settings = preset_for("default", "files")
+    if model is not None:
+        expect("the model", model, Model)
+        if not model.settings.anchored:
+            raise InputError("train goes on only from an anchored model, as the default preset's")
+        settings = settings.shaped_as(model.settings)
     settings = replace(
         settings,
         groups=groups or max(settings.groups, len(problems)),
@@ -72,7 +80,9 @@ def train(
     try:
         with workers(jobs) if executor is None else nullcontext(executor) as pool:
             data = make_dataset(settings, seed, problems, pool)
-            return fit(Run(data, settings, seed, executor=pool), pool)
+            trained = fit(Run(data, settings, seed, pool, model), pool)
+            trained.comparison = compare(trained, data, pool)
+            return trained
     except PickleError as error:
         raise InputError(f"the oracle cannot reach a worker ({error}). {WORKER_ADVICE}") from error
     except BrokenExecutor as error:  # which is all that a standard pool says of the same fault

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,8 @@ lazy from .bilevel.bounds import bounded, with_derived_bounds
 lazy from .bilevel.decision import Decision, reply_to
 lazy from .bilevel.linearisations import with_recognised_products
 lazy from .exact.enumeration import Enumeration
-lazy from .local.search import refine as refine_by_search
+lazy from .local.refine import refine as refine_by_search
+lazy from .local.walk import WALK_STEPS
 lazy from .portfolio.run import run_portfolio
 
 METHODS = ("auto", "gnn", "exact", "relaxation", "greedy", "mibs")
@@ -49,41 +50,46 @@ def solve(
     search: str | None = None,
     formulation: str | None = None,
     refine: int | None = None,
+    walk: int | None = None,
     solver: Any = None,
     oracle: Oracle | None = None,
 ) -> Result:
     """Solve one problem, and verify the answer outside the solver. Ctrl-C returns the best so far.
 
-    `model` defaults to the shipped one, and `method` to "auto". `search`, `formulation` and
-    `refine` imply "gnn". `start` is a known decision, and `callback` hears of each gain.
+    `model` defaults to the shipped one, and `method` to "auto". `search`, `formulation`, `refine`
+    and `walk` imply "gnn". `start` is a known decision, and `callback` hears of each gain.
     `solver` is a PuLP solver to use on the embedded network in place of CBC.
     `oracle(problem, x)` returns the follower's optimal y, or None if it has none.
     """
     for value, choices in ((method, METHODS), (search, SEARCHES), (formulation, FORMULATIONS)):
         if value is not None and value not in choices:
             raise InputError(f"{value!r} is not one of {', '.join(choices)}")
-    method = chosen_method(method, {"search": search, "formulation": formulation, "refine": refine})
+    own = {"search": search, "formulation": formulation, "refine": refine, "walk": walk}
+    method = chosen_method(method, own)
     expect("the problem", problem, Bilevel)
     for name, option, kind in (
         ("the model", model, Model),
         ("time_limit", time_limit, Real),
         ("gap", gap, Real),
         ("refine", refine, Real),
+        ("walk", walk, Integral),
         ("callback", callback, Callable),
     ):
         if option is not None:
             expect(name, option, kind)
     if solver is not None:
         expect("solver", solver, LpSolver)
-    if min(refine or 0, gap or 0) < 0 or not (time_limit is None or time_limit > 0):
-        raise InputError("refine and gap must not be negative, and time_limit must be positive")
+    if min(refine or 0, walk or 0, gap or 0) < 0 or not (time_limit is None or time_limit > 0):
+        raise InputError(
+            "refine, walk and gap must not be negative, and time_limit must be positive"
+        )
 
     model = (model or load_model()) if method in ("auto", "gnn") else None
     if method in ("auto", "gnn", "relaxation"):
         load_pulp()
     plain = formulation == "plain"
     full = search == "full" if search else plain
-    options = Options(method, model, time_limit is not None, plain, full, refine, solver)
+    options = Options(method, model, time_limit is not None, plain, full, refine, walk, solver)
     problem = replace(problem, oracle=oracle or problem.oracle).frozen()
     result = _solve(Solve(problem, time_limit or TIME_LIMIT, gap, callback), options, start)
     for variable, name in zip(problem.pulp_variables, problem.names, strict=False):
@@ -120,6 +126,7 @@ class Options:
     plain: bool
     full: bool
     refine: int | None
+    walk: int | None
     solver: Any
 
 
@@ -177,7 +184,7 @@ def _run_network(solve: Solve, model: Model, options: Options) -> None:
     steps, had_start = None, solve.best is not None
     with turn(solve, "network"):
         steps = NetworkSolve(solve, model, options.plain, options.full, options.solver)
-        steps.run()
+        steps.run(_walk_steps(solve, options) if model.settings.anchored else 0)
     if steps is None or solve.closed:
         return
     if options.refine != 0:
@@ -185,3 +192,10 @@ def _run_network(solve: Solve, model: Model, options: Options) -> None:
             refine_by_search(solve, steps.surrogate.score, options.refine, options.limited)
     elif steps.own and not had_start:  # its own decision, even where its anchor was better
         solve.best, solve.notes.found_by = steps.own, "network"
+
+
+def _walk_steps(solve: Solve, options: Options) -> int:
+    """On a knapsack the search is quicker than the walk, as exact replies are cheap."""
+    if options.walk is not None:
+        return options.walk
+    return 0 if solve.follower.quick and options.refine != 0 else WALK_STEPS

@@ -56,7 +56,7 @@ def test_moves_keep_the_leaders_rows_and_are_scored_as_the_forward_pass_would(ge
     reply = follower_of(problem).reply(
         Domain(Structure(problem), True).best(rng.standard_normal(6))
     )
-    moves = ranked_moves(Structure(problem), reply.x, surrogate.score(reply, np.inf), 0.15)
+    moves = ranked_moves(Structure(problem), reply.x, surrogate.score(reply, (), np.inf), 0.15)
     xs = moves.decisions(np.arange(len(moves)))
     assert len(xs) > 3 and all(problem.x.contain(x) for x in xs)
     assert all(problem.meets(problem.leader, x, reply.y) for x in xs)

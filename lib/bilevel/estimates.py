@@ -1,6 +1,6 @@
 """Estimates of what a change in the decision is worth, and orders of variables that they give."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -11,7 +11,8 @@ from .structure import Structure
 
 # (variables, a step for each, moves as 0-1 rows over those steps) → each move's change in cost.
 type Estimate = Callable[[Array, Array, Sparse], Array]
-type Scorer = Callable[[Reply, float], Estimate]  # the estimate near a reply, by a deadline
+# (a reply, the latest replies to learn from, a deadline) → the estimate near that reply.
+type Scorer = Callable[[Reply, Sequence[Reply], float], Estimate]
 
 
 def linear_estimate(scores: Array) -> Estimate:

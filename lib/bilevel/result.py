@@ -29,6 +29,8 @@ class Notes:
     found_by: str = ""
     timings: dict[str, float] = field(default_factory=dict)
     network_cost: float | None = None  # of the network's own decision
+    reply_seconds: list[float] = field(default_factory=list)  # of each exact reply
+    move_gained_at: float = 0.0  # when a ranked move last gave a new best
     model: str | None = None
     surrogate: SurrogateReport | None = None
     unbounded: bool = False

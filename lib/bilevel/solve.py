@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from itertools import islice
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from .result import Notes, Progress
 from .structure import Structure
 
 REPLY_SHARE = 0.15  # of the time limit, for one reply in a problem with products
+TIMED_REPLIES = 5  # the latest; replies get harder as decisions get better
+LATEST_REPLIES = 32  # that a scorer may learn from; older ones are seldom near
 
 
 class Solve:
@@ -61,6 +64,14 @@ class Solve:
     def cost(self) -> float:
         return np.inf if self.best is None else self.best.cost
 
+    @property
+    def reply_seconds(self) -> float:
+        """How long the next exact reply may be expected to take."""
+        return float(np.median(self.notes.reply_seconds[-TIMED_REPLIES:] or 0.0))
+
+    def latest_replies(self) -> list[Reply]:
+        return list(filter(None, islice(reversed(self.replies.values()), LATEST_REPLIES)))
+
     def has_tried(self, x: Array) -> bool:
         is_incumbent = self.best is not None and np.array_equal(self.best.x, x)
         return is_incumbent or x.tobytes() in self.replies
@@ -80,7 +91,9 @@ class Solve:
                 deadline = min(
                     deadline, time.perf_counter() + REPLY_SHARE * (self.limit - self.start)
                 )
+            start = time.perf_counter()
             self.replies[key] = self.follower.reply(x, deadline)
+            self.notes.reply_seconds.append(time.perf_counter() - start)
             self.offer(self.replies[key])
         return self.replies[key]
 

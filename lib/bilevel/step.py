@@ -14,6 +14,7 @@ class Step(ABC):
     name: str  # as `found_by` and `timings` report it
     proves = False
     gives_up = False  # whether a prover stops by itself once it is unlikely to finish
+    favoured = False  # whether a heuristic saves exact replies, and is making headway
     least_turn = 0.0  # seconds, if it cannot pause sooner
     repeats = False  # whether `work` begins again after it has ended, once there is a new reply
     _paused: Iterator[None] | None = None

@@ -31,7 +31,7 @@ def attempt(
     name: str, problem: Bilevel | None, args: argparse.Namespace, model: Model | None
 ) -> Result:
     """Solve the problem, or else the file of that name, as the command line asks."""
-    keys = ("method", "time_limit", "gap", "search", "formulation", "refine")
+    keys = ("method", "time_limit", "gap", "search", "formulation", "refine", "walk")
     options = {key: getattr(args, key) for key in keys}
     problem = problem or read(name, args.aux)
     if args.start:
@@ -53,20 +53,22 @@ def parse_arguments(usage: str | None) -> argparse.Namespace:
     add("--start", type=Path, metavar="FILE", help="begin from the decision in this solution file")
     add("--out", type=Path, metavar="DIR", help="write a solution file for each instance")
     add("--json", action="store_true", help="print one JSON object an instance")
-    add("--model", type=Path, metavar="FILE", help=f"default: {cli.MODEL}, else the shipped model")
+    add("--model", metavar="FILE", help=f"or `shipped`; default: {cli.MODEL}, else shipped")
     parser.add_jobs()
     add = parser.add_argument_group("options that imply --method gnn").add_argument
     add("--refine", type=cli.whole(0), metavar="SOLVES", help="follower solves for local search")
+    add("--walk", type=cli.whole(0), metavar="STEPS", help="of the network's, on cheap replies")
     add("--search", choices=SEARCHES, help="default: core, but full for the plain formulation")
     add("--formulation", choices=FORMULATIONS, help="default: reduced; plain is the published one")
     add("--lambda", type=cli.positive, help="the slack's penalty (paper: 0.1)")
     args = parser.parse_intermixed_args()
-    own = {f"--{key}": vars(args)[key] for key in ("refine", "search", "formulation", "lambda")}
+    keys = "refine", "walk", "search", "formulation", "lambda"
+    own = {f"--{key}": vars(args)[key] for key in keys}
     args.method = chosen_method(args.method, own)
     return args
 
 
-def model_for(args: argparse.Namespace, path: Path) -> Model:
+def model_for(args: argparse.Namespace, path: str | Path) -> Model:
     model = load_model(path)
     if (penalty := vars(args)["lambda"]) is not None:
         model.settings = replace(model.settings, slack_penalty=penalty)
@@ -108,7 +110,8 @@ def run_command(usage: str | None) -> int:
     if args.method in ("auto", "gnn") or not args.paths:
         path = args.model or (cli.MODEL if cli.MODEL.exists() else SHIPPED)
         model = model_for(args, path)
-        cli.say("Using the shipped model." if path == SHIPPED else f"Using the model {path}.")
+        is_shipped = model.source == "shipped"
+        cli.say("Using the shipped model." if is_shipped else f"Using the model {path}.")
         if not len(model.history):
             cli.say("warning: this model is untrained, as --epochs 0 wrote it")
     tasks: list[tuple[str, Bilevel | None]] = [(name, None) for name in find_instances(args.paths)]

@@ -12,10 +12,12 @@ from .. import cli
 from ..core.errors import InputError
 from ..core.parallel import workers
 from ..files import store
+from ..gnn.model import load_model
 from ..gnn.settings import TARGETS, UNANCHORED_FIT
 from ..learning.dataset_file import load_dataset, newest_dataset
 from ..learning.examples import error_measures
 from ..learning.stored_run import StoredRun
+lazy from ..learning.comparison import compare
 
 OVERRIDES = ("epochs", "depth", "width", "broadcast", "network", "target", "over_weight")
 
@@ -25,6 +27,7 @@ def parse_arguments(usage: str | None) -> argparse.Namespace:
     add = parser.add_argument
     add("--data", type=Path, nargs="+", metavar="FILE", help=f"default: {cli.DATA}, or its shards")
     add("--out", type=Path, default=cli.MODEL, metavar="FILE", help=f"default: {cli.MODEL}")
+    add("--init", metavar="MODEL", help="go on from this model's weights: a file, or `shipped`")
     add("--epochs", type=cli.whole(0), help="0 writes the untrained network")
     add(
         "--resume",
@@ -54,10 +57,12 @@ def run_command(usage: str | None) -> int:
         cli.say(f"That run planned {data.settings.groups:,} groups, so some shards are missing.")
 
     given = {name: value for name in OVERRIDES if (value := getattr(args, name)) is not None}
-    if args.network == "set" and data.settings.anchored:
-        given = {**UNANCHORED_FIT, **given}
+    init = None if args.init is None else load_model(args.init)
+    settings = replace(data.settings.shaped_as(init.settings) if init else data.settings, **given)
+    if settings.network == "set" and data.settings.anchored:
+        settings = replace(settings, **{**UNANCHORED_FIT, **given})
     with workers(args.jobs) as executor:
-        run = StoredRun(data, replace(data.settings, **given), args.seed, args.out, executor)
+        run = StoredRun(data, settings, args.seed, args.out, executor, init)
         if run.resume(insist=args.resume):
             cli.say(
                 f"Resuming after epoch {len(run.history)} of the {run.settings.epochs} asked for."
@@ -65,6 +70,8 @@ def run_command(usage: str | None) -> int:
         elif args.resume:
             cli.say("No checkpoint yet.")
         model = fit(run, executor)
+        if judged := settings.preset != "paper" and settings.epochs > 0:
+            model.comparison = run.comparison = compare(model, data, executor)
     written = run.save()
 
     predictions = run.examples.test_predictions(model)
@@ -74,6 +81,8 @@ def run_command(usage: str | None) -> int:
         measures = error_measures(predictions[sizes == size], run.settings.huber)
         cells = " ".join(f"{value:9.5f}" for value in measures.values())
         print(f"{size:9.0f} {(sizes == size).sum():7d} {cells}")
+    if judged:
+        print(model.verdict)
     print(f"Wrote {' and '.join(map(str, written))}.")
     flags = () if args.out == cli.MODEL else ("--model", args.out)
     print("Next:", cli.command("embed_solve", *flags), "[PATH ...]")

@@ -1,5 +1,10 @@
 """An anchored network on one instance. It gives a new function φ_G at each reply."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
 from ..bilevel.estimates import Estimate
 from ..bilevel.follower import Follower
 from ..core.arrays import Array
@@ -8,6 +13,7 @@ from ..gnn.anchor import Anchors
 from ..gnn.anchored import AnchoredNetwork
 from ..gnn.circuit import Circuit
 from ..gnn.model import Model
+from ..gnn.refit import Refit
 from .predictor import Predictor
 
 
@@ -15,7 +21,9 @@ class AnchoredPredictor(Predictor):
     """One pass over the graph settles all that does not depend on the decision."""
 
     def __init__(self, model: Model, follower: Follower, deadline: float) -> None:
-        self.model, self.box, self.whole = model, follower.problem.x, None
+        self.model = replace(model)  # a copy, as the refit changes its weights
+        self.box, self.whole = follower.problem.x, None
+        self.refit: Refit | None = None
         self.anchors = Anchors(follower, model.settings, deadline)
         self._anchor_at(None, deadline)
 
@@ -27,6 +35,15 @@ class AnchoredPredictor(Predictor):
     def move_to(self, reply: Reply, deadline: float) -> None:
         if reply is not self.anchor:
             self._anchor_at(reply, deadline)
+
+    def learn_from(self, replies: Sequence[Reply]) -> None:
+        """From those near the anchor. The new weights count from the next anchor on."""
+        if (anchor := self.anchor) is None or not replies:
+            return
+        known = [reply for reply in replies if reply.cost < np.inf and anchor.cost < np.inf]
+        changes = [self.anchors.learned @ (reply.y - anchor.y) / self.graph.unit for reply in known]
+        self.refit = self.refit or Refit(self.model.network)
+        self.refit.update(self.response, [reply.x for reply in known], changes)
 
     def linearise(self, x: Array) -> tuple[float, Array]:
         return self.response.linearise(x, self.box)

@@ -1,5 +1,6 @@
 """A trained network on one instance: φ_G as a function of the decision alone."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 from ..bilevel.follower import Follower
@@ -32,7 +33,10 @@ class Predictor:
         return self.whole or self.model.circuit(self.graph, box, deadline, max_units=max_units)
 
     def move_to(self, reply: Reply, deadline: float) -> None:
-        """Only an anchored network learns from a reply."""
+        """Only an anchored network is shown a reply."""
+
+    def learn_from(self, replies: Sequence[Reply]) -> None:
+        """Only an anchored network is refitted."""
 
     def estimate(self, x: Array) -> Estimate:
         """Of the change in the prediction."""

@@ -1,5 +1,6 @@
 """The single-level problem in which the network stands in for the follower."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -106,8 +107,9 @@ class Surrogate:
                     best = min(best, current, key=lambda candidate: candidate.value)
         return best
 
-    def score(self, reply: Reply, deadline: float) -> Estimate:
+    def score(self, reply: Reply, latest: Sequence[Reply], deadline: float) -> Estimate:
         """For the local search: the change in the objective, for moves from this reply."""
+        self.network.learn_from(latest)
         self.network.move_to(reply, deadline)
         own, predicted = linear_estimate(self.problem.f), self.network.estimate(reply.x)
         return lambda *moves: own(*moves) + self.weight * predicted(*moves)

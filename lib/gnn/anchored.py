@@ -42,8 +42,8 @@ class AnchoredNetwork(GraphNetwork):
         shapes["joint.weight"] = (JOINT,), JOINT
         return shapes
 
-    def encode(self, batch: Batch) -> tuple[Array, Array, Callable[[Array, Array], Any]]:
-        """E = [H̃_x ‖ X_x]·W, (N·hinges, 1 + JOINT), and c = g·V + b, (G, JOINT)."""
+    def encode(self, batch: Batch) -> tuple[Array, Array, Array, Callable[[Array, Array], Any]]:
+        """h = [H̃_x ‖ X_x];  E = h·W, (N·hinges, 1 + JOINT);  and c = g·V + b, (G, JOINT)."""
         W, d = self.W, self.settings.width
         H, first_backward = self.first_layer(batch)
         H, rest_backward = self.from_layer(2, batch, H)
@@ -60,10 +60,10 @@ class AnchoredNetwork(GraphNetwork):
             first_backward(rest_backward(dH))
 
         E = (own @ W["effect.weight"]).reshape(-1, 1 + JOINT)
-        return E, g @ W["offset.weight"] + W["offset.bias"], backward
+        return own, E, g @ W["offset.weight"] + W["offset.bias"], backward
 
     def forward(self, batch: Batch) -> tuple[Array, Callable[[Array], Any]]:
-        E, c, encode_backward = self.encode(batch.at_origin)
+        _, E, c, encode_backward = self.encode(batch.at_origin)
         w, psi = self.W["joint.weight"], _hinge_matrix(batch)
         s = (psi @ E).reshape(len(c), batch.S, 1 + JOINT)
         z, c = s[..., 1:] + c[:, None], c[:, None]
@@ -80,8 +80,9 @@ class AnchoredNetwork(GraphNetwork):
         return prediction, backward
 
     def response(self, graph: Graph) -> Response:
-        E, c, _ = self.encode(Batch([graph], [graph.origin[None]]))
-        return Response(graph, E.reshape(-1, len(KNOTS), 1 + JOINT), c[0], self.W["joint.weight"])
+        h, E, c, _ = self.encode(Batch([graph], [graph.origin[None]]))
+        E = E.reshape(-1, len(KNOTS), 1 + JOINT)
+        return Response(graph, h, E, c[0], self.W["joint.weight"])
 
 
 def _hinge_matrix(batch: Batch) -> Sparse:
@@ -101,6 +102,7 @@ class Response:
     """The network on one graph, as a function of the decision alone."""
 
     graph: Graph
+    h: Array  # what the last layer reads of each variable
     E: Array  # (n, hinges, 1 + JOINT)
     c: Array
     w: Array

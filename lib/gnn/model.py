@@ -24,6 +24,7 @@ lazy from .anchor import Anchors
 lazy from .anchored import AnchoredNetwork
 lazy from .setnet import SetNetwork, build_item_set, trace_set_network
 lazy from .size_free import size_free_graph
+lazy from .verdict import verdict
 
 SHIPPED = Path(__file__).with_name("shipped_model.npz")
 
@@ -90,6 +91,10 @@ class Model:
     history: Array = field(default_factory=lambda: np.zeros((0, 2)))  # training, validation loss
     source: str = "unsaved"  # its path, or "shipped"
     ranges: dict[str, Array] = field(default_factory=dict)  # see `in_range`
+    best_epoch: int = 0  # whose weights these are, from 1; 0 if that is not known
+    comparison: Array = field(
+        default_factory=lambda: np.zeros((0, 3, 2))
+    )  # see learning/comparison.py
 
     def __post_init__(self) -> None:
         self.weights = np.where(np.abs(self.weights) < tolerances.TINY_WEIGHT, 0, self.weights)
@@ -100,6 +105,11 @@ class Model:
         network = new_network(self.settings, self.inputs)
         network.weights[:] = self.weights
         return network
+
+    @property
+    def verdict(self) -> str:
+        """Whether training has helped, as `train` reports it."""
+        return verdict(self)
 
     def unmet(self, structure: Structure) -> list[str]:
         """A model of the whole mix of families takes anything."""
@@ -149,15 +159,17 @@ class Model:
 
     def save(self, path: str | Path) -> None:
         meta = {"settings": asdict(self.settings), "seed": self.seed}
-        meta |= {"inputs": self.inputs, "traits": self.traits}
+        meta |= {"inputs": self.inputs, "traits": self.traits, "best_epoch": self.best_epoch}
         store.check_destination(Path(path), "model")
-        ranges = {f"range.{t}": ends for t, ends in self.ranges.items()}
-        store.save(Path(path), "model", meta, {"history": self.history, **self.network.W, **ranges})
+        arrays = {"history": self.history, "comparison": self.comparison, **self.network.W}
+        arrays |= {f"range.{t}": ends for t, ends in self.ranges.items()}
+        store.save(Path(path), "model", meta, arrays)
         self.source = str(path)
 
 
 def load_model(path: str | Path = SHIPPED) -> Model:
-    """Read a model; with no path, the shipped one, which takes any problem."""
+    """Read a model; with no path, or "shipped", the shipped one, which takes any problem."""
+    path = SHIPPED if path == "shipped" else path
     with store.opened(Path(path), "model") as (meta, arrays):
         settings = settings_from(meta["settings"])
         network = new_network(settings, meta["inputs"])
@@ -166,5 +178,9 @@ def load_model(path: str | Path = SHIPPED) -> Model:
         if not np.isfinite(network.weights).all():
             raise InputError("its weights hold NaN or infinity")
         fields = meta["inputs"], network.weights, meta["traits"], meta["seed"], arrays["history"]
-        ranges = {t: arrays[f"range.{t}"] for t in meta["inputs"] if f"range.{t}" in arrays}
-        return Model(settings, *fields, "shipped" if path == SHIPPED else str(path), ranges)
+        model = Model(settings, *fields, "shipped" if path == SHIPPED else str(path))
+        # The rest came with format version 4.
+        model.ranges = {t: arrays[f"range.{t}"] for t in meta["inputs"] if f"range.{t}" in arrays}
+        model.best_epoch = meta.get("best_epoch", 0)
+        model.comparison = arrays.get("comparison", model.comparison)
+        return model

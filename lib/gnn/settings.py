@@ -39,6 +39,11 @@ class Settings:
     # λ of the slack model. None minimises the prediction itself where the objectives allow it.
     slack_penalty: float | None = None
 
+    def shaped_as(self, other: Settings) -> Settings:
+        """With the other's architecture."""
+        names = "network", "depth", "width", "broadcast"
+        return replace(self, **{name: getattr(other, name) for name in names})
+
     @property
     def anchored(self) -> bool:
         return self.features == "anchored" and self.network == "graph"

@@ -67,7 +67,7 @@ def sample_moves(
     solve: Solve, anchor: Reply, score: Scorer, rng: np.random.Generator
 ) -> Iterator[Array]:
     """Moves from an anchor, at ranks that are drawn log-uniformly."""
-    problem, estimate = solve.problem, score(anchor, solve.deadline)
+    problem, estimate = solve.problem, score(anchor, (), solve.deadline)
     strides = rng.permutation(strides_for(problem))[:2]
     rankings = (ranked_moves(solve.structure, anchor.x, estimate, stride) for stride in strides)
     for moves in islice(cycle(rankings), MOVES):

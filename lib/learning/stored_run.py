@@ -8,7 +8,7 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..files import store
-from ..gnn.model import load_model
+from ..gnn.model import Model, load_model
 from ..gnn.optimiser import AdamW
 from ..gnn.settings import Settings
 from .dataset import Dataset, Group
@@ -26,11 +26,14 @@ class StoredRun(Run):
         seed: int,
         out: Path,
         executor: Executor | None = None,
+        init: Model | None = None,
     ) -> None:
-        super().__init__(data, settings, seed, executor)
-        self.out = out
+        super().__init__(data, settings, seed, executor, init)
+        self.out, self.comparison = out, self.model.comparison
         self.earlier: Path | None = None  # where the files of the run before this one go
         values = np.concatenate([group.follower_value for group in data.groups])
+        if init is not None:
+            values = np.append(values, init.weights)
         recipe = replace(self.settings, epochs=0), seed
         self.key = fingerprint(data.problems.values(), values, *recipe)
 
@@ -78,6 +81,7 @@ class StoredRun(Run):
     def save(self) -> list[Path]:
         """Write the model and its samples. Another model in their place is moved aside."""
         model, samples, pending = self.model, self.file("samples"), self.file("pending")
+        model.comparison = self.comparison
         try:
             same = np.array_equal(load_model(self.out).weights, model.weights)
         except InputError:  # there is none, or this release cannot read it

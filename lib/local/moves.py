@@ -1,5 +1,6 @@
 """The decisions next to a reply's, in the order of a scorer's estimates."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import combinations
@@ -26,7 +27,7 @@ def dual_scorer(follower: Follower) -> Scorer:
     problem = follower.problem
     column_sums = problem.follower.on_x.T @ np.ones(len(problem.follower))
 
-    def score(reply: Reply, deadline: float) -> Estimate:
+    def score(reply: Reply, latest: Sequence[Reply], deadline: float) -> Estimate:
         slopes = -duals_near(follower, reply.x, deadline).leader @ problem.follower.on_x
         violation = Violation(follower.structure, reply.x, reply.y)
 

@@ -19,9 +19,7 @@ from .screen import screen_for
 
 PENALTY = 0.12  # of a typical move's change in cost: about eight failed moves outweigh one
 PATIENCE = 500  # solves without a gain, after which the other steps use the time better
-# Where the user sets no limit:
-SEARCH_SECONDS = 2.0  # a wait that still feels quick
-LEAST_SOLVES = 31  # so that a slow follower gets some search too
+SEARCH_SECONDS = 2.0  # where the user sets no limit: a wait that still feels quick
 
 
 class Refinement(Step):
@@ -75,7 +73,8 @@ class LocalSearch:
                 if self.hasty and start.cost <= solve.cost:
                     return False
                 continue
-            reply = solve.repair(x)
+            if (reply := solve.repair(x)) is solve.best:
+                solve.notes.move_gained_at = time.perf_counter()
             if reply is not None and start.cost != reply.cost < np.inf:
                 self.changes.append(abs(reply.cost - start.cost))
             if not self.hasty:
@@ -96,7 +95,7 @@ class LocalSearch:
 
     def candidates(self, start: Reply) -> Iterator[Array]:
         """The strides take turns. Nothing is scored before the first candidate is asked for."""
-        estimate = self.score(start, self.solve.deadline)
+        estimate = self.score(start, self.solve.latest_replies(), self.solve.deadline)
         streams = [
             self.revised(start, ranked_moves(self.solve.structure, start.x, estimate, stride))
             for stride in strides_for(self.problem)
@@ -118,10 +117,3 @@ class LocalSearch:
             gain = P @ taken / (taken @ P @ taken + 1)
             change += moves.taken @ gain * error
             P -= np.outer(gain, taken @ P)
-
-
-def refine(solve: Solve, score: Scorer, solves: int | None, limited: bool) -> None:
-    """The search of the method `gnn`: so many solves, or else for as long as the time allows."""
-    search = LocalSearch(solve, score)
-    if search.run(LEAST_SOLVES if solves is None else solves) and solves is None:
-        search.run(until=np.inf if limited else solve.start + SEARCH_SECONDS)

@@ -1,5 +1,6 @@
 """The steps expect x = 1 to block. Where it means "kept", they work on 1 − x instead."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -75,8 +76,9 @@ class Complemented(Solve):
     def scorer(self, score: Scorer) -> Scorer:
         """One of the outer problem's, such as the network, for this one."""
 
-        def flipped_score(reply: Reply, deadline: float) -> Estimate:
-            estimate, signs = score(self._for(self.outer, reply), deadline), 1.0 - 2 * self.chosen
+        def flipped_score(reply: Reply, latest: Sequence[Reply], deadline: float) -> Estimate:
+            anchor, *others = (replace(each, x=self._flipped(each.x)) for each in (reply, *latest))
+            estimate, signs = score(anchor, others, deadline), 1.0 - 2 * self.chosen
             return lambda variables, steps, moves: estimate(
                 variables, signs[variables] * steps, moves
             )

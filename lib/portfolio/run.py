@@ -9,23 +9,22 @@ import numpy as np
 
 from embed_solve import NetworkSolve
 
-from ..bilevel.estimates import Estimate, Scorer
+from ..bilevel.estimates import Scorer
 from ..bilevel.solve import Solve
 from ..bilevel.step import Step
 from ..bilevel.turns import turn
-from ..core.problem import Reply
 from ..exact.unbounded import bound_by_branching, useful_box
 from ..gnn.graph import GraphTooLarge
 from ..gnn.model import Model, load_model
 from ..local.dual_start import DualStart
 from ..local.least_decision import LeastDecision
-from ..local.moves import dual_scorer
 from .orientation import Complemented, keeping
+from .ranking import Ranking
 from .schedule import PROOF_SECONDS, TURN_SECONDS, take_turns
 from .steps import all_steps, steps_for_products
 
 # For the first decision: enough for the network on all but huge problems, and little of the whole.
-FIRST_SHARE = 0.1  # of a time limit
+FIRST_SHARE = 0.04  # of a time limit
 FIRST_SECONDS_UNLIMITED = 3.0
 LEAD_SHARE = 0.25  # of the time limit: the most that a prover gets before the network
 
@@ -34,29 +33,25 @@ def run_portfolio(solve: Solve, model: Model | None, solver: Any, limited: bool)
     """`limited` says that the user has set the time limit."""
     if not (solve.problem.products or _bound_the_leader(solve)):
         return
-    inner, network, steps = solve, None, list[Step]()
-
-    def score(reply: Reply, deadline: float) -> Estimate:
-        return (network or dual_scorer(inner.follower))(reply, deadline)
-
+    inner, ranking, steps = solve, Ranking(solve), list[Step]()
     try:
         with turn(solve, "presolve"):
             if (kept := keeping(solve.structure)).any():
-                inner = Complemented(solve, kept)
+                inner = ranking.solve = Complemented(solve, kept)
             steps = (
-                steps_for_products(solve.structure, score)
+                steps_for_products(solve.structure, ranking)
                 if solve.problem.products
-                else all_steps(score)
+                else all_steps(ranking)
             )
             steps = [step for step in steps if step.applies(inner.structure)]
         unfinished = _lead(inner, steps, limited)
         seconds = FIRST_SHARE * (solve.end - solve.start) if limited else FIRST_SECONDS_UNLIMITED
         if model is not None and solve.problem.x.finite and not inner.done:
-            network = _first_decision(solve, model, solver, seconds)
+            ranking.network = _first_decision(solve, model, solver, seconds)
         if isinstance(inner, Complemented):
             inner.exchange()
-            network = network and inner.scorer(network)
-        if network is None and not (inner.done or solve.problem.products):
+            ranking.network = ranking.network and inner.scorer(ranking.network)
+        if ranking.network is None and not (inner.done or solve.problem.products):
             with turn(inner, DualStart.name, seconds):
                 DualStart().run(inner, seconds)
         with turn(inner, "presolve"):

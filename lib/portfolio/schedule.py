@@ -45,6 +45,8 @@ class Account:
             self.charged /= 2
         elif self.step.proves:
             self.charged += seconds * self._prover_rate(solve)
+        elif self.step.favoured:
+            self.charged += seconds / FAVOUR
         else:
             self.charged += seconds * (FAVOUR if _is_stale(solve) else 1.0)
 
@@ -68,7 +70,7 @@ def take_turns(solve: Solve, steps: Sequence[Step], patient: bool) -> None:
 
     Unless `patient`, time is up early: see `_patience` and `_wait_for_proof`.
     """
-    accounts = [Account(step, min(step.least_turn, _trial_seconds(solve))) for step in steps]
+    accounts = [Account(step, _first_charge(solve, step)) for step in steps]
     patience = np.inf
     while not solve.done and (start := time.perf_counter()) < solve.last_moment:
         awake = [account for account in accounts if len(solve.replies) > account.rests_until]
@@ -85,6 +87,11 @@ def take_turns(solve: Solve, steps: Sequence[Step], patient: bool) -> None:
             account.rests_until = -1 if step.run(solve, TURN_SECONDS) else len(solve.replies)
         rise = solve.bound - bound if np.isfinite(bound) else 0.0
         account.charge(solve, time.perf_counter() - start, solve.cost < cost, rise)
+
+
+def _first_charge(solve: Solve, step: Step) -> float:
+    """What its first turn will cost at least, so that a dear one waits."""
+    return min(step.least_turn, _trial_seconds(solve)) + solve.reply_seconds * (not step.favoured)
 
 
 def _trial_seconds(solve: Solve) -> float:

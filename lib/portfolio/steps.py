@@ -17,6 +17,7 @@ from ..exact.payments import PaymentBound
 from ..exact.ranked_replies import RankedReplies
 from ..exact.root_bound import RootBound
 from ..exact.table import KnapsackTable
+from ..local.cheap_search import CheapSearch
 from ..local.dual_start import DualStart
 from ..local.least_decision import LeastDecision
 from ..local.price_search import PriceSearch
@@ -39,6 +40,7 @@ def all_steps(score: Scorer) -> list[Step]:
         ),
         DualStart(),
         LeastDecision(),
+        CheapSearch(score),
         Refinement(score),
         RelaxedSearch(),
         DualReformulation(exact=False),

@@ -15,10 +15,13 @@ from .milp import Milp
 
 MAX_ENTRIES = 5_000_000  # rows × states
 MAX_FLIPPED = 62  # items; a state names its flips in one integer
+MISFIT = 0.1  # of a row's dual, for a unit of room or excess: later flips can mend most of it
 
 
-def solve_packing(profit: Array, use: Array, capacity: Array, deadline: float) -> Array:
-    """An optimal 0-1 vector within use·y ≤ capacity.
+def solve_packing(
+    profit: Array, use: Array, capacity: Array, deadline: float, beam: int | None = None
+) -> Array:
+    """An optimal 0-1 vector within use·y ≤ capacity. With `beam`, a good one from so many states.
 
     For any duals π ≥ 0, a packing is worth at most the bound π·capacity + Σ max(r, 0), with
     r = profit − π·use, less |r_j| for each item packed against the sign of r_j. So take the items
@@ -50,8 +53,11 @@ def solve_packing(profit: Array, use: Array, capacity: Array, deadline: float) -
     for depth, item in enumerate(order):
         seconds_left(deadline)
         alive = np.flatnonzero(losses + loss[item] <= spare - best - step + noise / 2)
-        if len(alive) == 0:
+        if len(alive) == 0 or (beam and depth == MAX_FLIPPED):
             break
+        if beam and len(alive) > beam:  # those that have lost least, and nearly fill the rows
+            waste = losses[alive] + MISFIT * duals @ np.abs(room[:, alive])
+            alive = alive[np.argpartition(waste, beam)[:beam]]
         if depth == MAX_FLIPPED or 2 * len(alive) * len(capacity) > MAX_ENTRIES:
             raise TooManyStates
         states = room[:, alive], profits[alive], losses[alive], flips[alive]

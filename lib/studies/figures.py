@@ -10,7 +10,7 @@ from analyze import whole_adjacency
 
 from ..files import store
 from ..gnn.graph import TYPES
-from ..gnn.model import graph_of, load_model
+from ..gnn.model import Model, graph_of, load_model
 from ..gnn.settings import PAPER
 from .tables import Study
 from .trials import study_instance, test_predictions
@@ -72,13 +72,26 @@ def predicted_against_true(study: Study) -> Any:
 def training_curves(study: Study) -> Any:
     figure, axes = _axes(2)
     for axis, (title, method) in zip(axes, PRESET_ROWS.items(), strict=True):
-        history = load_model(_model_file(study, method)).history
-        axis.plot(
-            np.arange(len(history)) + 1, history, label=("training", "validation"), linewidth=1
-        )
-        axis.set(yscale="log", xlabel="epoch", ylabel="loss", title=f"Training, {title}")
-        axis.legend(frameon=False)
+        _plot_losses(axis, load_model(_model_file(study, method)), f"Training, {title}")
     return figure
+
+
+def _plot_losses(axis: Any, model: Model, title: str) -> None:
+    epochs = np.arange(len(model.history)) + 1
+    axis.plot(epochs, model.history, label=("training", "validation"), linewidth=1)
+    axis.set(yscale="log", xlabel="epoch", ylabel="loss", title=title)
+    axis.legend(frameon=False)
+
+
+def draw_learning_curve(model: Model, path: Path) -> None:
+    figure, (axis,) = _axes(1)
+    _plot_losses(axis, model, "Learning curve")
+    _save(figure, path)
+
+
+def _save(figure: Any, path: Path) -> None:
+    with store.replacing(path) as scratch:
+        figure.savefig(scratch, format="png", dpi=110)
 
 
 def small_graph(items: int = 4) -> Any:
@@ -114,6 +127,5 @@ def draw_all(studies: dict[str, Study], folder: Path) -> int:
     if "formulation" in studies:
         figures["size_and_time"] = size_and_time(studies["formulation"])
     for name, figure in figures.items():
-        with store.replacing(folder / f"{name}.png") as scratch:
-            figure.savefig(scratch, format="png", dpi=110)
+        _save(figure, folder / f"{name}.png")
     return len(figures)

@@ -1,0 +1,36 @@
+"""Who ranks the moves of the default method: the network while it helps, and else LP duals."""
+
+import time
+from collections.abc import Sequence
+
+from ..bilevel.estimates import Estimate, Scorer
+from ..bilevel.solve import Solve
+from ..core.errors import timed
+from ..core.problem import Reply
+from ..local.moves import dual_scorer
+
+NETWORK_SHARE = 0.045  # of the time limit: all that a network gets unless its moves gain
+FOLLOWERS_PARTS = "anchor", "repair"  # of the timing `network`: any method needs a first reply
+
+
+class Ranking:
+    def __init__(self, solve: Solve) -> None:
+        self.solve = solve
+        self.network: Scorer | None = None
+
+    def __call__(self, reply: Reply, latest: Sequence[Reply], deadline: float) -> Estimate:
+        if self.network is None or not self._network_is_worth_it():
+            return dual_scorer(self.solve.follower)(reply, latest, deadline)
+        with timed(self.solve.notes.timings, "ranking"):
+            return self.network(reply, latest, deadline)
+
+    def _network_is_worth_it(self) -> bool:
+        """Past its share, only if a ranked move has gained in the later half of the time."""
+        solve, timings = self.solve, self.solve.notes.timings
+        spent = timings["network"] + timings.get("ranking", 0.0)
+        spent -= sum(timings.get(part, 0.0) for part in FOLLOWERS_PARTS)
+        if spent < NETWORK_SHARE * (solve.limit - solve.start):
+            return True
+        if solve.notes.move_gained_at < (solve.start + time.perf_counter()) / 2:
+            self.network = None
+        return self.network is not None
