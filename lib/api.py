@@ -104,8 +104,7 @@ def add_network(target: Any, x: Sequence[Any], problem: Bilevel, model: Model | 
     for variable, integer in zip(x, problem.x.integer, strict=True):
         if integer and variable.cat == "Continuous":
             raise InputError(f"variable {variable.name} must be integer, as it is in the problem")
-    graph = model.in_range(graph_of(problem, model.settings))
-    budget, box = structure.budget, problem.x
+    graph, budget, box = graph_of(problem, model.settings), structure.budget, problem.x
     region = Region(box, budget.cost, budget.limit)
     ranges = Ranges(model.circuit(graph, box), region, np.inf)
     milp = Milp()

@@ -29,7 +29,7 @@ class AnchoredPredictor(Predictor):
 
     def _anchor_at(self, reply: Reply | None, deadline: float) -> None:
         assert isinstance(self.model.network, AnchoredNetwork)
-        self.graph = self.model.in_range(self.anchors.at(reply, deadline))
+        self.graph = self.anchors.at(reply, deadline)
         self.anchor, self.response = reply, self.model.network.response(self.graph)
 
     def move_to(self, reply: Reply, deadline: float) -> None:

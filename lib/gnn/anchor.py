@@ -23,7 +23,7 @@ class Anchors:
 
     def __init__(self, follower: Follower, settings: Settings, deadline: float = np.inf) -> None:
         self.follower, self.structure, self.problem = follower, follower.structure, follower.problem
-        self.graph = size_free_graph(follower, settings, deadline)
+        self.settings, self.graph = settings, size_free_graph(follower, settings, deadline)
         self.measures, self.root = Measures(self.structure), follower.relaxation.root(deadline)
         self.q_unit, self.g_unit = value_units(self.measures, self.root.y)
         leader_value = learns_leader_value(self.structure, settings)
@@ -70,13 +70,16 @@ class Anchors:
             columns += [room > 0, broken, q / self.q_unit, g / self.g_unit]
         on_rows = [violation.slack <= ZERO * measures.row_max, np.diff(rows.matrix.indptr) / 4]
         on_rows += [np.minimum(ratio(violation.slack, measures.row_max), 10)]
+        # A sum over a long row would grow with the problem, so it is a mean over the y in use.
+        in_use = np.maximum((rows.on_y != 0) @ np.minimum(np.abs(y / measures.scale), 1), 1)
+        in_use = in_use if self.settings.row_means else 1.0
         on_y = [duals.y / measures.scale]
         for value, dual, held, unit in (
             (problem.q, duals.follower, violation.q_held, self.q_unit),
             (problem.g, duals.leader, violation.g_held, self.g_unit),
         ):
             columns += [(np.append(0 * x, value) - dual @ rows.matrix) * size / unit]
-            on_rows += [dual * measures.row_max / unit, held / unit]
+            on_rows += [dual * measures.row_max / unit, held / unit / in_use]
             on_y += [value * y / unit]
         room = self.structure.budget.limit - self.structure.budget.cost @ x
         spare = np.minimum(ratio(room, self.structure.budget.cost * measures.span), 4)

@@ -1,6 +1,6 @@
 """A trained network with what it learned from, and its `.npz` file."""
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -90,7 +90,6 @@ class Model:
     seed: int
     history: Array = field(default_factory=lambda: np.zeros((0, 2)))  # training, validation loss
     source: str = "unsaved"  # its path, or "shipped"
-    ranges: dict[str, Array] = field(default_factory=dict)  # see `in_range`
     best_epoch: int = 0  # whose weights these are, from 1; 0 if that is not known
     comparison: Array = field(
         default_factory=lambda: np.zeros((0, 3, 2))
@@ -118,15 +117,6 @@ class Model:
     def check_fit(self, structure: Structure) -> None:
         if unmet := self.unmet(structure):
             raise UnfitModel(f"the model was not trained on problems with {', '.join(unmet)}")
-
-    def in_range(self, graph: Graph) -> Graph:
-        """With each feature clipped to the least and the most that an anchored network has met.
-
-        A row's length and its sums grow with the problem. Where all training instances have one
-        size they barely vary, so they get the weights of a bias, which must not be extrapolated.
-        """
-        clipped = {t: np.clip(graph.features[t], *ends) for t, ends in self.ranges.items()}
-        return replace(graph, features=graph.features | clipped)
 
     def predict(self, graph: Graph, decisions: Array) -> Array:
         """The forward pass on a stack of decisions, in units of `graph.unit`."""
@@ -162,7 +152,6 @@ class Model:
         meta |= {"inputs": self.inputs, "traits": self.traits, "best_epoch": self.best_epoch}
         store.check_destination(Path(path), "model")
         arrays = {"history": self.history, "comparison": self.comparison, **self.network.W}
-        arrays |= {f"range.{t}": ends for t, ends in self.ranges.items()}
         store.save(Path(path), "model", meta, arrays)
         self.source = str(path)
 
@@ -180,7 +169,6 @@ def load_model(path: str | Path = SHIPPED) -> Model:
         fields = meta["inputs"], network.weights, meta["traits"], meta["seed"], arrays["history"]
         model = Model(settings, *fields, "shipped" if path == SHIPPED else str(path))
         # The rest came with format version 4.
-        model.ranges = {t: arrays[f"range.{t}"] for t in meta["inputs"] if f"range.{t}" in arrays}
         model.best_epoch = meta.get("best_epoch", 0)
         model.comparison = arrays.get("comparison", model.comparison)
         return model

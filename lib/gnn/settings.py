@@ -23,6 +23,8 @@ class Settings:
     depth: int = 4
     width: int = 32
     broadcast: bool = True
+    # Sums before format version 4. Not in the repr, as labels do not depend on it.
+    row_means: bool = field(default=True, repr=False, compare=False)
 
     # Training.
     epochs: int = 16
@@ -41,7 +43,7 @@ class Settings:
 
     def shaped_as(self, other: Settings) -> Settings:
         """With the other's architecture."""
-        names = "network", "depth", "width", "broadcast"
+        names = "network", "depth", "width", "broadcast", "row_means"
         return replace(self, **{name: getattr(other, name) for name in names})
 
     @property
@@ -75,4 +77,4 @@ PRESETS = frozendict(default=Settings(), paper=PAPER)
 
 
 def settings_from(stored: dict[str, Any]) -> Settings:
-    return replace(Settings(**stored), sizes=tuple(stored["sizes"]))
+    return replace(Settings(**{"row_means": False, **stored}), sizes=tuple(stored["sizes"]))

@@ -1,11 +1,9 @@
 """A dataset as the network meets it: graphs, scaled labels and batches."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain
 
 import numpy as np
 
@@ -52,26 +50,12 @@ def examples_of(settings: Settings, task: tuple[Bilevel, list[Group]]) -> list[E
     return examples
 
 
-def extremes(graph: Graph) -> dict[str, Array]:
-    features = graph.features.items()
-    return {t: np.array([X.min(axis=0), X.max(axis=0)]) for t, X in features if len(X)}
-
-
-def widest(ranges: Iterable[dict[str, Array]]) -> dict[str, Array]:
-    found: dict[str, Array] = {}
-    for t, (least, most) in chain.from_iterable(each.items() for each in ranges):
-        lower, upper = found.get(t, (least, most))
-        found[t] = np.array([np.minimum(lower, least), np.maximum(upper, most)])
-    return found
-
-
 class Examples:
     def __init__(
         self, data: Dataset, settings: Settings, seed: int, executor: Executor | None = None
     ) -> None:
         self.data, self.settings, self.seed = replace(data, groups=[]), settings, seed
         self.executor, self.examples = executor, list[Example]()
-        self.ranges: dict[str, Array] = {}  # of an anchored network's features, by node type
         self.add(data.groups)
         self.inputs = {t: X.shape[1] for t, X in self.examples[0].graph.features.items()}
         self.traits = sorted(set().union(*(example.traits for example in self.examples)))
@@ -89,8 +73,6 @@ class Examples:
         parts = ordered_map(work, by_instance.items(), self.executor, 1 + count // 100)
         self.examples += [e for part in progress_bar(parts, "graphs", count) for e in part]
         self.examples.sort(key=lambda e: (e.group.round, e.group.index))
-        if self.settings.anchored:
-            self.ranges = widest(extremes(example.graph) for example in self.examples)
 
     def newest_rounds(self) -> dict[int, int]:
         """Per instance. They differ where fresh data stands beside an earlier model's samples."""

@@ -60,7 +60,7 @@ class Run:
         examples = self.examples
         fields = examples.inputs, self.best, examples.traits, self.seed, self.history
         best_epoch = np.flatnonzero(self.history[:, 1] == self.best_loss).max(initial=-1) + 1
-        return Model(self.settings, *fields, ranges=examples.ranges, best_epoch=int(best_epoch))
+        return Model(self.settings, *fields, best_epoch=int(best_epoch))
 
     def add_round(self, groups: list[Group]) -> None:
         self.examples.add(groups)

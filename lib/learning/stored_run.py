@@ -34,7 +34,8 @@ class StoredRun(Run):
         values = np.concatenate([group.follower_value for group in data.groups])
         if init is not None:
             values = np.append(values, init.weights)
-        recipe = replace(self.settings, epochs=0), seed
+        recipe = [replace(self.settings, epochs=0), seed]
+        recipe += ["row means"] * self.settings.row_means
         self.key = fingerprint(data.problems.values(), values, *recipe)
 
     def file(self, role: str) -> Path:
