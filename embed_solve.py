@@ -2,6 +2,8 @@
 
     python embed_solve.py examples/instances/knapsack.ki
     python embed_solve.py my_problems/ --time-limit 60 --out solutions
+    python embed_solve.py problem.mps --ties pessimistic --alternatives 3
+    python embed_solve.py problem.mps --check problem.sol
     python embed_solve.py problem.mps --method gnn       the network and its moves alone
     python embed_solve.py --search full --refine 0       the network's own proved optimum
     python embed_solve.py --formulation plain --refine 0 as published

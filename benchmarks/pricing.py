@@ -48,7 +48,7 @@ def pricing(bench):
             )
             assert case.gap(result.bound) < 1e-3, f"{name}: the bound cuts off a published solution"
             if case.gap(result.objective) < 10 * BETTER:
-                write_solution(WORK / "solutions" / f"{name}.sol", result)
+                write_solution(result, WORK / "solutions" / f"{name}.sol")
             values = case.best, result.objective, result.bound
             rows.append([f"`{name}`", *(f"{value:.0f}" for value in values)])
             rows[-1] += [

@@ -89,7 +89,7 @@ def unsolved(bench):
     check(cases, runs)
     for case, (result, _) in zip(cases, runs, strict=True):
         if case.gap(result.objective) < BETTER:
-            write_solution(files[case.name], result)
+            write_solution(result, files[case.name])
         quoted = case.best, float(case.row["published_bound"] or "nan")
         values = np.array([quoted[0], result.objective, quoted[1], result.bound], float)
         rows.append([f"`{Path(files[case.name]).stem}`", *(number(v, 0) for v in values)])

@@ -8,7 +8,7 @@ lazy from .core.problem import Bilevel
 lazy from .files.build import from_arrays, from_interdiction
 lazy from .files.instances import read
 lazy from .files.pulp_model import Follower, from_pulp, product
-lazy from .files.solution import read_solution
+lazy from .files.solution import read_solution, write_solution
 lazy from .files.writing import write
 lazy from .gnn.model import Model, load_model
 lazy from .methods import evaluate, solve
@@ -34,6 +34,7 @@ __all__ = [
     "solve",
     "train",
     "write",
+    "write_solution",
 ]
 
 

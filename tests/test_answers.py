@@ -62,7 +62,7 @@ def test_names_and_a_maximum_survive_a_file(tmp_path, shorthand):
     again = read(tmp_path / "p.mps")
     assert again.names == ("site_é", "RHS", "_x", "#1", "site_é~2", "_")
     assert solve(again).objective == (result := solve(problem)).objective
-    write_solution(tmp_path / "p.sol", result)
+    write_solution(result, tmp_path / "p.sol")
     assert read_solution(tmp_path / "p.sol", names) == result.values
 
 

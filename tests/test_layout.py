@@ -10,7 +10,8 @@ from hatch_build import with_installed_names
 
 # A package imports only from the layers before its own.
 LAYERS = ["core", "solvers", "bilevel", "cuts", "files", "gnn", "embed", "local"]
-LAYERS += ["learning", "exact", "portfolio", "baselines", "studies", "methods", "cli", "commands"]
+LAYERS += ["learning", "exact", "portfolio", "baselines", "questions"]
+LAYERS += ["studies", "methods", "cli", "commands"]
 
 
 def layers_imported(source):

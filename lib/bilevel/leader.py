@@ -89,8 +89,11 @@ class Domain:
         problem, x = self.problem, self.problem.x.snap(x)
         if not self.with_follower and problem.meets(problem.leader, x, 0 * problem.q):
             return x
-        model, columns, _ = self.model()
-        play = 10.0 ** (1 - digits) * np.abs(x) + tolerances.GIVEN_VALUE
+        return self.nearest(x, deadline, 10.0 ** (1 - digits) * np.abs(x) + tolerances.GIVEN_VALUE)
+
+    def nearest(self, x: Array, deadline: float, play: Array | float = np.inf) -> Array | None:
+        """The decision of least Σ |distance| from x, with none above its `play`."""
+        problem, (model, columns, _) = self.problem, self.model()
         model.lower[columns], model.upper[columns] = map(problem.x.snap, (x - play, x + play))
         distance = model.add_columns(np.zeros(len(x)), np.inf, cost=1.0)
         for sign in (1.0, -1.0):

@@ -1,10 +1,15 @@
 """The end of a solve: the last check, and the status that the result has earned."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from .audit import audit
-from .result import Result
+from .result import Findings, Result
 from .solve import Solve, checked_residual
+
+# For a later solve. More replies would take it longer to go through than to find again.
+KEPT_REPLIES, KEPT_VALUES = 300, 1_000_000
 
 
 def result_of(solve: Solve) -> Result:
@@ -20,7 +25,7 @@ def result_of(solve: Solve) -> Result:
     if status == "feasible" and solve.closed:
         notes.message = notes.message or "no second solver confirmed the follower's reply"
     own = None if notes.network_cost is None else problem.reported(notes.network_cost)
-    return Result(
+    result = Result(
         status,
         progress.objective,
         progress.bound,
@@ -31,14 +36,25 @@ def result_of(solve: Solve) -> Result:
         y_names=problem.y_names,
         residual=None if best is None else checked_residual(problem, best),
         seconds=progress.seconds,
-        follower_solves=len(solve.replies),
+        follower_solves=len(solve.replies) - notes.taken_over,
         found_by=None if best is None else notes.found_by,
         network_objective=own,
         model=notes.model,
         surrogate=notes.surrogate,
         timings=notes.timings,
         message=notes.message,
+        follower_objective=None if best is None else problem.follower_objective(best.x, best.y),
     )
+    result.memory.findings.append(_findings(solve))
+    return result
+
+
+def _findings(solve: Solve) -> Findings:
+    """Without the user's oracle and PuLP's objects, so that a result can be pickled."""
+    problem = replace(solve.given, oracle=None, pulp_variables=(), pulp_model=None)
+    replies = sorted(filter(None, solve.replies.values()), key=lambda reply: reply.cost)
+    count = min(KEPT_REPLIES, KEPT_VALUES // len(problem.variables))
+    return Findings(problem, [*filter(None, [solve.best]), *replies[:count]], solve.bound)
 
 
 def _status(solve: Solve) -> str:

@@ -18,23 +18,32 @@ from .structure import Structure
 
 
 def lexicographic_profit(structure: Structure) -> Array:
-    """W·q − g, whose maximum is the leader's favourite optimal reply; q where no W is exact.
+    """One whose maximum is the leader's favourite optimal reply; q where there is none."""
+    problem = structure.problem
+    if structure.coupled or not structure.linking.all():
+        return problem.q
+    joint = lexicographic(structure, -problem.g)
+    return problem.q if joint is None else joint
 
-    In whole units, W exceeds any change in g·y, so the least gain in q·y still comes first. Each
-    part that is solved by itself has its own.
+
+def lexicographic(structure: Structure, second: Array) -> Array | None:
+    """W·q + second, whose maximum is the optimal reply of most second·y; None if no W is exact.
+
+    In whole units, W exceeds any change in second·y, so the least gain in q·y still comes first.
+    Each part that is solved by itself has its own.
     """
     problem, y = structure.problem, structure.problem.y
-    if structure.coupled or not (structure.linking.all() and y.integer.all() and y.finite):
-        return problem.q
-    q_unit, g_unit = decimal_gcd(problem.q), decimal_gcd(problem.g)
-    if q_unit is None or g_unit is None:
-        return problem.q
-    q, g = np.round(problem.q / q_unit), np.round(problem.g / g_unit)
+    if not (y.integer.all() and y.finite):
+        return None
+    q_unit, unit = decimal_gcd(problem.q), decimal_gcd(second)
+    if q_unit is None or unit is None:
+        return None
+    q, second = np.round(problem.q / q_unit), np.round(second / unit)
     parts = structure.components.to_solve()
-    joint = (parts.sums(np.abs(g) * (y.upper - y.lower)) + 1)[parts.of_y] * q - g
+    joint = (parts.sums(np.abs(second) * (y.upper - y.lower)) + 1)[parts.of_y] * q + second
     size = parts.sums(np.abs(joint) * np.maximum(np.abs(y.lower), np.abs(y.upper))).max()
     resolves_one_unit = size * tolerances.MILP_PRECISION < 0.1
-    return np.asarray(joint) if resolves_one_unit else problem.q
+    return np.asarray(joint) if resolves_one_unit else None
 
 
 def _tied_replies(follower: Follower, reply: Reply) -> tuple[Milp, Array, Array]:

@@ -96,15 +96,18 @@ class Batch:
         self.results.append(result)
         if result.x is not None and self.files:
             try:
-                write_solution(self.files[name], result)
+                write_solution(result, self.files[name])
             except Exception as error:
                 say(f"error: {describe(error)}")
                 self.status = 1
         self.show_row(name, result)
         if result.x is not None and len(self.names) == 1 and not self.as_json:
             self.show(decision_lines(result))
+        elif not self.as_json:
+            for remark in result.remarks():
+                say(f"{name}: {remark}")
         if result.message not in (None, INTERRUPTED):
-            say(f"warning: {name}: {result.message}")
+            say(f"{'warning: ' * (result.status != 'infeasible')}{name}: {result.message}")
 
     def report_failure(self, name: str, error: BaseException) -> None:
         self.status = 2 if isinstance(error, InputError) and self.status != 1 else 1

@@ -17,12 +17,22 @@ from ..files.instances import find_instances, read
 from ..files.report import gain_log
 from ..files.solution import read_solution
 from ..gnn.model import SHIPPED, Model, load_model
-from ..methods import FORMULATIONS, METHODS, SEARCHES, TIME_LIMIT, chosen_method, solve
+from ..methods import (
+    FORMULATIONS,
+    MAX_ALTERNATIVES,
+    METHODS,
+    SEARCHES,
+    TIES,
+    TIME_LIMIT,
+    chosen_method,
+    solve,
+)
 from .batch import Batch
 lazy from ..learning.dataset import TEST
 lazy from ..learning.dataset_file import load_dataset, newest_dataset
 lazy from ..learning.instances import generate
 lazy from ..portfolio.schedule import LEAST_WAIT
+lazy from .check import run_check
 
 TEST_INSTANCES = 10  # of each size, as in the paper
 
@@ -32,6 +42,7 @@ def attempt(
 ) -> Result:
     """Solve the problem, or else the file of that name, as the command line asks."""
     keys = ("method", "time_limit", "gap", "search", "formulation", "refine", "walk")
+    keys += "ties", "alternatives"
     options = {key: getattr(args, key) for key in keys}
     problem = problem or read(name, args.aux)
     if args.start:
@@ -39,7 +50,9 @@ def attempt(
     if model and not args.model and model.unmet(Structure(problem)):
         model = model_for(args, SHIPPED)
     with gain_log(name) as log:
-        return solve(problem, model, callback=log, **options)
+        result = solve(problem, model, callback=log, **options)
+    result.memory.findings.clear()  # a batch would hold those of all its instances
+    return result
 
 
 def parse_arguments(usage: str | None) -> argparse.Namespace:
@@ -50,6 +63,14 @@ def parse_arguments(usage: str | None) -> argparse.Namespace:
     add("--method", choices=METHODS, help="default: auto, which is the network and then a bound")
     parser.add_time_limit("work on the gap for so long an instance (default: answer quickly)")
     add("--gap", type=cli.share, default=0.0, metavar="G", help="stop at this gap, such as 0.01")
+    add("--ties", choices=TIES, default=TIES[0], help="which optimal reply the follower takes")
+    add(
+        "--alternatives",
+        type=cli.whole(1, MAX_ALTERNATIVES),
+        metavar="K",
+        help="list the K best decisions",
+    )
+    add("--check", type=Path, metavar="FILE", help="only check this solution file, all of it")
     add("--start", type=Path, metavar="FILE", help="begin from the decision in this solution file")
     add("--out", type=Path, metavar="DIR", help="write a solution file for each instance")
     add("--json", action="store_true", help="print one JSON object an instance")
@@ -107,6 +128,8 @@ def next_step(args: argparse.Namespace, results: list[Result]) -> str:
 
 def run_command(usage: str | None) -> int:
     args, model = parse_arguments(usage), None
+    if args.check:
+        return run_check(args)
     if args.method in ("auto", "gnn") or not args.paths:
         path = args.model or (cli.MODEL if cli.MODEL.exists() else SHIPPED)
         model = model_for(args, path)

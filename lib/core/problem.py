@@ -12,6 +12,7 @@ from . import tolerances
 from .arrays import Array, Sparse, read_only, row_index, row_max
 from .tolerances import sum_error
 lazy from .products import Products
+lazy from .rows import with_limit
 
 type Oracle = Callable[[Bilevel, Array], Array | None]
 
@@ -88,13 +89,14 @@ class Rows:
     on_y: Sparse
     limit: Array
     names: Array | None = None  # the two halves of an equality or a range share one
+    negated: Array | None = None  # which rows the user has stated with ≥
 
     def __len__(self) -> int:
         return len(self.limit)
 
     def __getitem__(self, rows: Array) -> Rows:
-        names = None if self.names is None else self.names[rows]
-        return Rows(self.on_x[rows], self.on_y[rows], self.limit[rows], names)
+        labels = (None if each is None else each[rows] for each in (self.names, self.negated))
+        return Rows(self.on_x[rows], self.on_y[rows], self.limit[rows], *labels)
 
     def frozen(self) -> Rows:
         on_x, on_y = self.on_x.copy(), self.on_y.copy()
@@ -102,7 +104,7 @@ class Rows:
             matrix.eliminate_zeros()  # an edit can leave a stored zero
             matrix.sum_duplicates()  # or SciPy would try it later, in place
             matrix.data.flags.writeable = False
-        return Rows(on_x, on_y, read_only(self.limit), self.names)
+        return replace(self, on_x=on_x, on_y=on_y, limit=read_only(self.limit))
 
     @cached_property
     def matrix(self) -> Sparse:
@@ -116,6 +118,15 @@ class Rows:
     @property
     def has_y(self) -> Array:
         return np.asarray(np.diff(self.on_y.indptr) > 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Stated:
+    """The follower's objective as the user has stated it: Σ sense_j·q_j·y_j + on_x·x + constant."""
+
+    sense: Array | float = 1.0  # −1 on the variables of a follower that minimises
+    on_x: Array | float = 0.0
+    constant: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,6 +150,7 @@ class Bilevel:
     pulp_variables: tuple[Any, ...] = ()  # in that order; a solve sets their values
     pulp_model: Any = None  # PuLP 4's variables die with their model
     products: Products | None = None  # columns of y that stand for x_k·y_j
+    stated: Stated = Stated()
 
     def __getstate__(self) -> dict[str, Any]:
         """Workers get the problem without PuLP's objects."""
@@ -157,6 +169,10 @@ class Bilevel:
             follower=self.follower.frozen(),
             products=self.products and self.products.frozen(),
         )
+
+    def with_limit(self, row_name: str, value: float) -> Bilevel:
+        """A new problem, in which that row of either level has this right-hand side."""
+        return with_limit(self, row_name, value)
 
     def held_at(self, x: Array) -> Bilevel:
         """With this decision as the leader's only one."""
@@ -184,14 +200,22 @@ class Bilevel:
         """Check rows in plain NumPy, outside any solver."""
         if self.products and not self.products.hold(x, y):
             return False
-        if (rows.on_x @ x + rows.on_y @ y <= rows.limit).all():
-            return True
+        return not self.broken(rows, x, y).any()
+
+    def broken(self, rows: Rows, x: Array, y: Array) -> Array:
+        if not (over := ~(rows.on_x @ x + rows.on_y @ y <= rows.limit)).any():
+            return np.asarray(over)
         integer = np.append(self.x.integer, self.y.integer)
-        return not broken_rows(rows.matrix, rows.limit, np.append(x, y), integer).any()
+        return broken_rows(rows.matrix, rows.limit, np.append(x, y), integer)
 
     def reported(self, cost: float) -> float:
         """A value of f·x + g·y in the user's own units and sense."""
         return float(self.sense * cost + self.offset + 0.0)
+
+    def follower_objective(self, x: Array, y: Array) -> float:
+        """In the user's own sense; the sum over several followers."""
+        stated = self.stated
+        return float((stated.sense * self.q) @ y + np.sum(stated.on_x * x) + stated.constant + 0.0)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ import numpy as np
 
 from ..bilevel.structure import Structure
 from ..core.arrays import Array
+from ..core.problem import Variables
 from ..solvers.milp import Inequality
 from .disjunction import Disjunction
 
@@ -21,8 +22,11 @@ CONTINUOUS_STEP = 1e-3  # of its range: how far a continuous x must move. Only h
 
 
 def no_good(structure: Structure, decision: Array) -> Disjunction:
-    box = structure.problem.x
-    movable = structure.linking & box.free
+    return differs(structure.problem.x, structure.linking, decision)
+
+
+def differs(box: Variables, among: Array, decision: Array) -> Disjunction:
+    movable = among & box.free
     at_lower = movable & box.integer & (decision == box.lower)
     at_upper = movable & box.integer & (decision == box.upper)
     inward = 1.0 * at_lower - at_upper

@@ -12,7 +12,7 @@ from scipy import sparse
 from ..core import tolerances
 from ..core.arrays import Array, Sparse
 from ..core.errors import InputError
-from ..core.problem import Bilevel, Rows, Variables
+from ..core.problem import Bilevel, Rows, Stated, Variables
 lazy from ..core.products import Products
 
 MAX_VARIABLES = 100_000
@@ -120,7 +120,9 @@ def from_arrays(
         raise InputError(f"{len(names)} names are given for {n} columns")
     if row_names is not None and len(row_names) != m:
         raise InputError(f"{len(row_names)} row names are given for {m} rows")
-    labels = None if row_names is None else np.array(distinct(row_names), object)
+    labels = np.array(
+        [f"r{i}" for i in range(m)] if row_names is None else distinct(row_names), object
+    )
     offset = float(_numbers("the offset", offset, 1)[0])
     if (lower > upper).any():
         j = int(np.argmax(lower > upper))
@@ -140,16 +142,19 @@ def from_arrays(
         above, below = chosen & (high < np.inf), chosen & (low > -np.inf)
         rows = sparse.vstack([matrix[above], -matrix[below]], format="csr")
         limit = np.concatenate([high[above], -low[below]])
-        own = None if labels is None else np.concatenate([labels[above], labels[below]])
-        return Rows(rows[:, ~is_y], rows[:, is_y], limit, own)
+        own, negated = np.append(labels[above], labels[below]), np.arange(len(limit)) >= above.sum()
+        return Rows(rows[:, ~is_y], rows[:, is_y], limit, own, negated)
 
     x, y = (Variables(lower[side], upper[side], integer[side]) for side in (~is_y, is_y))
-    q = q[is_y] if yes_or_no("follower_maximises", follower_maximises) else -q[is_y]
+    own_sense = 1.0 if yes_or_no("follower_maximises", follower_maximises) else -1.0
     leader, follower = level(~is_follower_row), level(is_follower_row)
     ordered = (
         () if names is None else distinct(np.array(names, object)[np.argsort(is_y, stable=True)])
     )
-    return Bilevel(x, y, cost[~is_y], cost[is_y], q, leader, follower, sense, offset, None, ordered)
+    objectives = cost[~is_y], cost[is_y], own_sense * q[is_y]
+    return Bilevel(
+        x, y, *objectives, leader, follower, sense, offset, names=ordered, stated=Stated(own_sense)
+    )
 
 
 def from_interdiction(
@@ -166,9 +171,18 @@ def from_interdiction(
     limits = np.append(_numbers("the capacity", capacity, m), np.ones(n))
     binary = Variables(np.zeros(n), np.ones(n), np.ones(n, bool))
     spend = sparse.csr_array(cost[None])
-    leader = Rows(spend, sparse.csr_array((1, n)), _numbers("the budget", budget, 1))
+    leader = Rows(
+        spend,
+        sparse.csr_array((1, n)),
+        _numbers("the budget", budget, 1),
+        np.array(["budget"], object),
+    )
     on_y = sparse.vstack([use, sparse.eye_array(n, format="csr")], format="csr")
-    follower = Rows(sparse.eye_array(m + n, n, k=-m, format="csr"), on_y, limits)
+    names = [f"capacity{i}" for i in range(m)] if m != 1 else ["capacity"]
+    names += [f"block{j}" for j in range(n)]
+    follower = Rows(
+        sparse.eye_array(m + n, n, k=-m, format="csr"), on_y, limits, np.array(names, object)
+    )
     return Bilevel(binary, binary, np.zeros(n), profit, profit, leader, follower)
 
 

@@ -11,10 +11,21 @@ from scipy import sparse
 lazy import highspy
 
 from ..core.errors import InputError
-from ..core.problem import Bilevel
+from ..core.problem import Bilevel, Stated
+from ..core.rows import names_of
 from .auxfile import Aux, whole
 from .build import from_arrays, with_products
-from .mps_scan import ALIAS_NOTE, LEADER_NOTE, MAXIMUM_NOTE, ROW_NOTE, SMALLEST, Scan, scan_mps
+from .mps_scan import (
+    ALIAS_NOTE,
+    FOLLOWER_NOTE,
+    LEADER_NOTE,
+    MAXIMUM_NOTE,
+    NEGATED_NOTE,
+    ROW_NOTE,
+    SMALLEST,
+    Scan,
+    scan_mps,
+)
 
 Arrays = dict[str, Any]  # arguments of `from_arrays`
 
@@ -77,8 +88,19 @@ def combine(arrays: Arrays, scan: Scan, aux: Aux) -> Bilevel:
     if listed and aux.budget is not None:
         raise InputError("the interdiction shorthand cannot have products")
     problem = with_products(problem, triples.reshape(-1, 3).tolist())
+    problem = _as_stated(problem, scan, {originals.get(n, n) for n in scan.noted(NEGATED_NOTE)})
     negated = MAXIMUM_NOTE in scan.notes and not scan.maximise
     return replace(problem, sense=-1.0, offset=-problem.offset) if negated else problem
+
+
+def _as_stated(problem: Bilevel, scan: Scan, negated: set[str]) -> Bilevel:
+    """`write` turns each ≥ row into a ≤ row, and the follower's maximum into a minimum."""
+    leader, follower = (
+        replace(rows, negated=rows.negated | np.array([n in negated for n in names_of(rows)], bool))
+        for rows in (problem.leader, problem.follower)
+    )
+    stated = Stated(1.0) if FOLLOWER_NOTE in scan.notes else problem.stated
+    return replace(problem, leader=leader, follower=follower, stated=stated)
 
 
 def _aliases(scan: Scan) -> dict[str, str]:

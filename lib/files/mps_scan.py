@@ -22,6 +22,8 @@ FIXED_LINE = re.compile(r" (..) (.{8})  (.{8})  (.{12})   (.{8})  (.{12})")
 INFINITY = re.compile(r"inf(inity)?$", re.IGNORECASE)
 # Comments in which `write` keeps what MibS's form of the file cannot hold
 MAXIMUM_NOTE = "* GRAPH4BILO NEGATED MAXIMUM"
+FOLLOWER_NOTE = "* GRAPH4BILO FOLLOWER MAXIMISES"
+NEGATED_NOTE = "* GRAPH4BILO AT LEAST"  # a ≥ row, which the file holds negated
 LEADER_NOTE = "* GRAPH4BILO LEADER"  # a column that the shorthand implies
 ROW_NOTE = "* GRAPH4BILO ROW"  # a row that it implies
 ALIAS_NOTE = "* GRAPH4BILO ALIAS"  # a name in the file, and a piece of the one that it stands for

@@ -1,6 +1,5 @@
 """Make a `Bilevel` from a PuLP model, with its products and its followers."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,7 +9,8 @@ from scipy import sparse
 
 from ..core.arrays import Array, Sparse, row_index
 from ..core.errors import InputError, expect
-from ..core.problem import Bilevel
+from ..core.problem import Bilevel, Stated
+from ..core.rows import pulp_name
 from .build import from_arrays, with_products, yes_or_no
 
 # Names can collide, but PuLP's hash of a variable is its identity within the model.
@@ -100,7 +100,8 @@ def from_pulp(
         row_names=table.row_names,
     )
     problem = with_products(problem, table.products)
-    return replace(problem, pulp_variables=tuple(variables), pulp_model=model)
+    stated = Stated(table.sense[first_y:], table.stated[:first_y], table.constant)
+    return replace(problem, pulp_variables=tuple(variables), pulp_model=model, stated=stated)
 
 
 class Table:
@@ -126,7 +127,9 @@ class Table:
             else -1
             for f, label in zip(followers, self.labels, strict=True)
         ]
-        self.profit = np.array(signs) @ objectives
+        self.profit, self.stated = np.array(signs) @ objectives, objectives.sum(axis=0)
+        self.sense = np.array(signs, float)[self.owner]
+        self.constant = float(sum(map(_constant, followers)))
 
     def coefficients(self, expressions: Sequence[Any]) -> Sparse:
         entries = []
@@ -223,6 +226,11 @@ class Table:
             )
 
 
+def _constant(follower: Follower) -> float:
+    objective = follower.objective
+    return float(objective if isinstance(objective, int | float) else (1 * objective).constant)
+
+
 def _listed(given: Any, attribute: str) -> Any:
     """One variable or row stands for a list of it."""
     return [given] if hasattr(given, attribute) else given
@@ -242,7 +250,7 @@ def _row_number(row: Any, by_name: dict[str, list[int]], label: str) -> int:
     name = row if isinstance(row, str) else getattr(row, "name", None)
     if not name:
         raise InputError(f"cannot tell which row `{row}` is; give it a name, and pass that")
-    found = by_name.get(name) or by_name.get(re.sub(r"[-+\[\] ]", "_", name), [])
+    found = by_name.get(name) or by_name.get(pulp_name(name), [])
     if len(found) != 1:
         raise InputError(f"{label}the model has {len(found) or 'no'} constraints named {name!r}")
     return found[0]

@@ -4,12 +4,11 @@ import json
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, fields
-
-import numpy as np
+from dataclasses import fields
 
 from ..bilevel.result import Progress, Result, number, percent
 from ..core.console import say
+from .solution import DECISION_TITLE
 
 ROW = "{:<{width}}  {:<10} {:>14} {:>14} {:>9}  {:<13} {:>14} {:>8} {:>6}"
 TITLES = "status", "objective", "bound", "gap", "found by", "network alone", "seconds", "solves"
@@ -32,8 +31,9 @@ def table_row(name: str, result: Result | str, width: int) -> str:
 
 
 def decision_lines(result: Result) -> str:
+    remarks = [line for remark in result.remarks() for line in ("", remark)]
     lines = [f"  {line}" for line in result.decision(MAX_LISTED)]
-    return "\n".join(["", "The leader's decision, without its zeros:", *lines])
+    return "\n".join([*remarks, "", DECISION_TITLE, *lines])
 
 
 def json_row(name: str, result: Result | str) -> str:
@@ -41,8 +41,8 @@ def json_row(name: str, result: Result | str) -> str:
         record = dict.fromkeys(field.name for field in fields(Result))
         record |= {"status": "error", "message": result}
     else:
-        record = asdict(result)
-    return json.dumps({"instance": name} | record, default=np.ndarray.tolist)
+        record = result.to_dict()
+    return json.dumps({"instance": name} | record)
 
 
 @contextmanager

@@ -6,15 +6,20 @@ from itertools import takewhile
 from pathlib import Path
 
 from ..bilevel.result import Result, number, percent
-from ..core.errors import InputError
+from ..core.errors import InputError, expect
 from .auxfile import finite
 from .instances import INSTANCE_NAME, blaming, read_text
-from .store import replacing, set_aside
+from .store import check_writable, replacing, set_aside
 
 type Lines = list[tuple[int, str]]  # each with its number in the file
 
 DECISION_TITLE = "The leader's decision, without its zeros:"
 OBJECTIVE = re.compile(r"=obj=|objective value:")  # of MIPLIB, and of SCIP
+STATED_OBJECTIVE = re.compile(  # also as we, CBC and HiGHS write it
+    rf"(?:^\s*(?:#\s*objective(?: value)?\s*[=:]?|{OBJECTIVE.pattern}|Objective value:)"
+    r"|\W objective value|^# Primal solution values\s+Feasible\s+Objective)[ \t]*([-+.\d]\S*)",
+    re.MULTILINE | re.IGNORECASE,
+)
 REMARK = re.compile(rf"#|{OBJECTIVE.pattern}|solution status:|(?i:name, ?(solution|value))$")
 TRAILING_COMMENT = re.compile(r"(?<=[\d.])\s+(#\s|\(obj:).*")
 PAIR = re.compile(r"(.*?\S)(?:\s*[=,]\s+|\s+=|\s+)(\S+)")
@@ -42,8 +47,12 @@ def solution_paths(folder: Path, instances: Sequence[str]) -> dict[str, Path]:
     return paths
 
 
-def write_solution(path: Path, result: Result) -> None:
+def write_solution(result: Result, path: str | Path) -> None:
     """An earlier file with another solution is moved aside: it may be the better one."""
+    expect("the first argument", result, Result)
+    if result.x is None:
+        raise InputError(f"there is no solution to write, as the status is {result.status}")
+    check_writable(path := Path(path))
     figures = {"status": result.status, "objective": number(result.objective)}
     figures |= {"bound": number(result.bound), "gap": percent(result.gap)}
     values = [f"{name} {value!r}".removesuffix(".0") for name, value in result.values.items()]
@@ -66,6 +75,13 @@ def read_solution(path: str | Path, names: Sequence[str] = ()) -> dict[str, floa
                     raise InputError(f"{name!r} is given twice")
                 values[name] = value
     return values
+
+
+def stated_objective(path: str | Path) -> float | None:
+    """The objective that a solution file claims, if it claims one."""
+    with blaming(path):
+        found = STATED_OBJECTIVE.search(read_text(path))
+        return None if found is None else finite(found[1])
 
 
 def _value_lines(lines: Lines, known: set[str]) -> Lines:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import batched, pairwise
+from itertools import batched, compress, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +15,15 @@ from ..core.arrays import Array, Sparse
 from ..core.errors import InputError, expect
 from ..core.problem import Bilevel, Rows, Variables
 from .build import distinct
-from .mps_scan import ALIAS_NOTE, LEADER_NOTE, MAXIMUM_NOTE, PRODUCTS, ROW_NOTE
+from .mps_scan import (
+    ALIAS_NOTE,
+    FOLLOWER_NOTE,
+    LEADER_NOTE,
+    MAXIMUM_NOTE,
+    NEGATED_NOTE,
+    PRODUCTS,
+    ROW_NOTE,
+)
 from .store import replacing
 
 # Blanks, control characters, halves of a character, and the marks that start a comment
@@ -56,6 +64,7 @@ def write(problem: Bilevel, path: str | Path) -> None:
     follower = shorthand(problem)  # MibS uses its interdiction cuts only in this dialect
     mps, rows, tail = _in_full(problem) if follower is None else _in_shorthand(problem, follower)
     notes = [MAXIMUM_NOTE] * (problem.sense < 0)
+    notes += [FOLLOWER_NOTE] * bool(np.all(problem.stated.sense > 0))
     n, m = len(problem.x), len(problem.y)
     aux = [f"N {m}", f"M {len(rows)}", *(f"LC {n + j}" for j in range(m))]
     aux += [*(f"LR {i}" for i in rows), *(f"LO {_number(-q)}" for q in problem.q), "OS 1", *tail]
@@ -127,7 +136,7 @@ def _row_kinds(rows: Rows) -> Array:
 
 
 def _names(problem: Bilevel, kept: Array) -> tuple[Array, Array, list[str]]:
-    """The names in the file of the columns and of the kept rows, and notes on any aliases."""
+    """The names in the file of the columns and of the kept rows, and notes on them."""
     given = np.concatenate(
         [
             np.full(len(level), None) if level.names is None else level.names
@@ -145,6 +154,13 @@ def _names(problem: Bilevel, kept: Array) -> tuple[Array, Array, list[str]]:
         if alias[name] != name
         for piece in batched(name, MAX_NOTE, strict=False)
     ]
+    negated = np.concatenate(
+        [
+            np.zeros(len(level), bool) if level.negated is None else level.negated
+            for level in (problem.leader, problem.follower)
+        ]
+    )
+    notes += [f"{NEGATED_NOTE} {alias[name]}" for name in compress(rows, negated[kept])]
     columns_in_file = np.array([alias[name] for name in columns], object)
     return columns_in_file, np.array([alias[name] for name in rows], object), notes
 

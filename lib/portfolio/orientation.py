@@ -57,6 +57,7 @@ class Complemented(Solve):
         self.outer, self.chosen, self.notes = outer, chosen, outer.notes
         self.start, self.end, self.limit = outer.start, outer.end, outer.limit
         self.exchange()
+        self.bound = outer.bound - outer.problem.f @ chosen
 
     def announce(self) -> None:
         self.outer.offer(self.best and self._for(self.outer, self.best))
