@@ -2,12 +2,15 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 
 from ..bilevel.estimates import Scorer
 from ..bilevel.solve import Solve
 from ..bilevel.step import Step
 from ..bilevel.structure import Structure
+from ..core.arrays import Array
+from ..core.errors import OutOfTime, SolverError
 from ..core.problem import Reply
 from .cheap import CheapSolve
 from .cut_descent import descend_on_cuts
@@ -35,15 +38,25 @@ class CheapSearch(Step):
         problem = structure.problem
         return bool(problem.y.integer.any()) and problem.x.finite and not problem.products
 
+    def first_solution(self, solve: Solve, x: Array, seconds: float) -> None:
+        """Where x's reply is dear, search from there before any is spent."""
+        search, cheap = self._search_for(solve)
+        until = time.perf_counter() + seconds
+        with suppress(OutOfTime, SolverError):
+            cheap.repair(x)
+            while time.perf_counter() < until and self._round(search, cheap):
+                pass
+        self.solved_at = self.seconds
+        solve.repair(x if cheap.best is None else cheap.best.x)
+
     def work(self, solve: Solve) -> Iterator[None]:
         while solve.best and solve.reply_seconds > DEAR_SECONDS and self.failures < PATIENCE:
-            self.search = self.search or LocalSearch(CheapSolve(solve), self.score)
-            assert isinstance(cheap := self.search.solve, CheapSolve)
+            search, cheap = self._search_for(solve)
             for reply in filter(None, islice(solve.replies.values(), self.adopted, None)):
                 cheap.adopt(reply)
             self.adopted = len(solve.replies)
 
-            moves_left = self._search(self.search, cheap)
+            moves_left = self._round(search, cheap)
             guess = _best_guess(cheap, solve.best)
             if guess and (self._is_due(solve) or not moves_left):
                 cost, self.solved_at = solve.cost, self.seconds
@@ -54,8 +67,13 @@ class CheapSearch(Step):
             self.favoured = guess is not None or self.seconds < 2 * self.gained_at
             yield
 
-    def _search(self, search: LocalSearch, cheap: CheapSolve) -> bool:
-        """One round. False once the moves have run out."""
+    def _search_for(self, solve: Solve) -> tuple[LocalSearch, CheapSolve]:
+        self.search = self.search or LocalSearch(CheapSolve(solve), self.score)
+        assert isinstance(self.search.solve, CheapSolve)
+        return self.search, self.search.solve
+
+    def _round(self, search: LocalSearch, cheap: CheapSolve) -> bool:
+        """False once the moves have run out."""
         start, cost, moves_left = time.perf_counter(), cheap.cost, True
         until, screen = start + ROUND_SECONDS, search.screen
         if self.descending and isinstance(screen, CutScreen):

@@ -12,7 +12,7 @@ from .cheap import CheapSolve
 from .moves import ranked_moves, strides_for
 
 WALK_STEPS = 60
-PATIENCE = 24  # steps without a new best, after which the walk is circling one optimum
+PATIENCE = 40  # steps without a new best, after which the walk is circling one optimum
 WALK_SHARE = 0.3  # of the time that is left, as the exact reply is still to come
 
 

@@ -9,7 +9,7 @@ from ..core.errors import timed
 from ..core.problem import Reply
 from ..local.moves import dual_scorer
 
-NETWORK_SHARE = 0.045  # of the time limit: all that a network gets unless its moves gain
+NETWORK_SHARE = 0.04  # of the time limit: all that a network gets unless its moves gain
 FOLLOWERS_PARTS = "anchor", "repair"  # of the timing `network`: any method needs a first reply
 
 
