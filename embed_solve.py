@@ -79,7 +79,7 @@ class NetworkSolve:
             self.domain, walk_steps = domain, 0
         conclude_empty(self.domain, self.solve)
 
-    def descend(self, walk_steps: int) -> bool:
+    def descend(self, walk_steps: int = 0) -> bool:
         """2. A good decision by descent on φ_G, against which CBC is checked. False if none exists.
 
         This is our addition. An anchored network may walk on from there, on cheap replies. It is

@@ -80,7 +80,7 @@ def test_evaluate_agrees_with_enumeration_or_says_why_not():
             )
         else:
             refused += 1
-            with pytest.raises(InputError, match="leader's rows|no optimal reply"):
+            with pytest.raises(InputError, match="leader's row|no optimal reply"):
                 evaluate(problem, x)
     assert 5 < refused < 35
 
@@ -106,7 +106,7 @@ def test_a_start_a_gap_and_a_callback():
     objectives, bounds = np.array([(gain.objective, gain.bound) for gain in gains], float).T
     assert not (np.diff(objectives) > 0).any() and not (np.diff(bounds) < 0).any()
     assert (gains[-1].objective, gains[-1].gap) == (best.objective, 0)
-    early = solve(problem, start=best, gap=0.9)
+    early = solve(problem, start=best.values, gap=0.9)
     assert (early.status, early.found_by, early.objective) == ("feasible", "start", best.objective)
     assert 0 < early.gap == pytest.approx(1 - early.bound / early.objective) and early.gap <= 0.9
 

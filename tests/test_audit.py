@@ -8,6 +8,8 @@ from helpers import enumerated_cost, enumerated_optimum, small_knapsack, tiny_bi
 
 from lib import evaluate, from_arrays, from_interdiction, solve
 from lib.bilevel.follower import Follower
+from lib.bilevel.solve import Solve
+from lib.bilevel.status import result_of
 from lib.solvers import highs, scip, supervisor
 from lib.solvers.certify import solve_milp
 from lib.solvers.milp import Milp, Outcome
@@ -67,7 +69,10 @@ def test_a_contradicted_solution_is_withdrawn_if_it_cannot_be_corrected(monkeypa
     monkeypatch.setattr(Follower, "optimum", always_errs)
     problem = shared_row()
     problem.y.lower[0] = -1  # or y = 0 would cost the least possible, and end the solve at once
-    result = solve(problem, method="gnn", start=[0])
+    state = Solve(problem.frozen())
+    for x in (0.0, 1.0):
+        state.repair(np.array([x]))
+    result = result_of(state)
     assert result.x[0] != 0 and result.objective == enumerated_cost(problem, result.x)
     assert (result.status, result.message) == (
         "feasible",

@@ -102,7 +102,7 @@ def test_the_shipped_weights_beat_untrained_ones_under_the_same_search():
     for generate, n in ((cover, 40), (indep, 40), (regulator, 8)):
         problems = [generate(n, np.random.default_rng([seed, 0, 0, 1])) for seed in range(3)]
         trained, untrained = (
-            sum(solve(problem, model, refine=10).objective for problem in problems)
+            sum(solve(problem, model, refine=10, walk=0).objective for problem in problems)
             for model in (shipped, replace(shipped, weights=network.weights))
         )
         assert trained < untrained - 0.01 * abs(untrained), generate

@@ -79,7 +79,7 @@ def test_shipped_model_is_near_optimal_and_refinement_never_hurts():
     gaps = []
     for problem in problems:
         optimum, result = solve(problem).objective, solve(problem, method="gnn")
-        alone = solve(problem, refine=0)
+        alone = solve(problem, refine=0, walk=0)
         assert optimum <= result.objective <= result.network_objective == alone.objective
         assert alone.follower_solves <= 2 and solve(problem, refine=3).follower_solves <= 5
         assert (result.status, result.bound) == ("feasible", None)

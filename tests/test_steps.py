@@ -17,6 +17,8 @@ from lib.bilevel.solve import Solve
 from lib.bilevel.step import InOrder, Step
 from lib.exact import table
 from lib.learning import generators
+from lib.local import cheap_search
+from lib.local.cheap_search import CheapSearch
 from lib.local.dual_start import DualStart
 from lib.local.moves import dual_scorer
 from lib.local.search import Refinement
@@ -76,7 +78,7 @@ def run_alone(position):
         step = list(single_steps(dual_scorer(solve.follower)))[position]
         if not step.applies(solve.structure):
             continue
-        if isinstance(step, Refinement):  # it needs a reply to move from
+        if isinstance(step, Refinement | CheapSearch):  # it needs a reply to move from
             DualStart().run(solve, np.inf)
         step.run(solve, 10)
         if solve.replies or solve.bound > -np.inf:
@@ -88,7 +90,10 @@ def run_alone(position):
     range(len(list(single_steps()))),
     ids=[type(step).__name__ for step in single_steps()],
 )
-def test_a_step_states_no_false_bound_and_a_prover_finishes(position, tree_at_any_size):
+def test_a_step_states_no_false_bound_and_a_prover_finishes(
+    position, tree_at_any_size, monkeypatch
+):
+    monkeypatch.setattr(cheap_search, "DEAR_SECONDS", 0)
     runs = list(run_alone(position))
     assert len(runs) >= 4
     for step, solve in runs:

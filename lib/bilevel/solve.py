@@ -8,7 +8,7 @@ import numpy as np
 
 from ..core import tolerances
 from ..core.arrays import Array, largest
-from ..core.errors import OVERTIME, OutOfTime, SolverError
+from ..core.errors import OVERTIME, SolverError
 from ..core.problem import Bilevel, Reply
 from .follower import Follower
 from .result import Notes, Progress
@@ -39,8 +39,6 @@ class Solve:
         self.restate(problem)
         self.wanted_gap, self.callback, self.notes = wanted_gap, callback, Notes()
         self.replies: dict[bytes, Reply | None] = {}
-        self.longest_reply = np.inf  # seconds
-        self.unanswered: Array | None = None  # the last decision whose reply was cut short
         self.best: Reply | None = None
         self.bound = -np.inf  # on f·x + g·y; infinite once the problem is proved infeasible
         self._tolerance: tuple[Reply | None, float] = None, 0.0
@@ -88,15 +86,13 @@ class Solve:
                 return None
             x = self.problem.x.snap(np.where(np.abs(x) < tolerances.LEAST_PRICE, 0.0, x))
         if (key := x.tobytes()) not in self.replies:
-            start, seconds = time.perf_counter(), self.longest_reply
+            deadline = self.end + OVERTIME * (self.best is None)
             if self.problem.products and self.best:  # some prices make a very hard follower
-                seconds = REPLY_SHARE * (self.limit - self.start)
-            deadline = min(self.end + OVERTIME * (self.best is None), start + seconds)
-            try:
-                self.replies[key] = self.follower.reply(x, deadline)
-            except OutOfTime:
-                self.unanswered = x
-                raise
+                deadline = min(
+                    deadline, time.perf_counter() + REPLY_SHARE * (self.limit - self.start)
+                )
+            start = time.perf_counter()
+            self.replies[key] = self.follower.reply(x, deadline)
             self.notes.reply_seconds.append(time.perf_counter() - start)
             self.offer(self.replies[key])
         return self.replies[key]

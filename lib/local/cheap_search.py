@@ -2,15 +2,12 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import islice
 
 from ..bilevel.estimates import Scorer
 from ..bilevel.solve import Solve
 from ..bilevel.step import Step
 from ..bilevel.structure import Structure
-from ..core.arrays import Array
-from ..core.errors import OutOfTime, SolverError
 from ..core.problem import Reply
 from .cheap import CheapSolve
 from .cut_descent import descend_on_cuts
@@ -19,7 +16,9 @@ from .search import LocalSearch
 
 DEAR_SECONDS = 0.08  # for an exact reply: about five steps of the search on cheap ones
 ROUND_SECONDS = 0.1  # of search, after which its incumbent is doubted once more
-SEARCH_REPLIES = 4.0  # the search takes as long as so many exact replies, before it spends one
+# In the time of one exact reply:
+SEARCH_REPLIES, LEAST_SEARCH = 4.0, 0.3  # the most and the least search before the next one
+HARDER = 3.0  # the reply to a much better decision, which leaves the follower no clear best
 PATIENCE = 3  # exact replies in a row with no gain, after which the cheap ones are no guide
 
 
@@ -38,20 +37,10 @@ class CheapSearch(Step):
         problem = structure.problem
         return bool(problem.y.integer.any()) and problem.x.finite and not problem.products
 
-    def first_solution(self, solve: Solve, x: Array, seconds: float) -> None:
-        """Where x's reply is dear, search from there before any is spent."""
-        search, cheap = self._search_for(solve)
-        until = time.perf_counter() + seconds
-        with suppress(OutOfTime, SolverError):
-            cheap.repair(x)
-            while time.perf_counter() < until and self._round(search, cheap):
-                pass
-        self.solved_at = self.seconds
-        solve.repair(x if cheap.best is None else cheap.best.x)
-
     def work(self, solve: Solve) -> Iterator[None]:
         while solve.best and solve.reply_seconds > DEAR_SECONDS and self.failures < PATIENCE:
-            search, cheap = self._search_for(solve)
+            search = self.search = self.search or LocalSearch(CheapSolve(solve), self.score)
+            assert isinstance(cheap := search.solve, CheapSolve)
             for reply in filter(None, islice(solve.replies.values(), self.adopted, None)):
                 cheap.adopt(reply)
             self.adopted = len(solve.replies)
@@ -66,11 +55,6 @@ class CheapSearch(Step):
                 return
             self.favoured = guess is not None or self.seconds < 2 * self.gained_at
             yield
-
-    def _search_for(self, solve: Solve) -> tuple[LocalSearch, CheapSolve]:
-        self.search = self.search or LocalSearch(CheapSolve(solve), self.score)
-        assert isinstance(self.search.solve, CheapSolve)
-        return self.search, self.search.solve
 
     def _round(self, search: LocalSearch, cheap: CheapSolve) -> bool:
         """False once the moves have run out."""
@@ -97,7 +81,7 @@ class CheapSearch(Step):
         """Sooner as the end nears, since a reply cut short is worth nothing."""
         searched = (self.seconds - self.solved_at) / solve.reply_seconds
         left = (solve.end - time.perf_counter()) / solve.reply_seconds
-        return searched >= min(SEARCH_REPLIES, left - SEARCH_REPLIES / 2)
+        return searched >= min(SEARCH_REPLIES, max(left - HARDER, LEAST_SEARCH))
 
 
 def _best_guess(cheap: CheapSolve, incumbent: Reply) -> Reply | None:

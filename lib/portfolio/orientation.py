@@ -71,8 +71,6 @@ class Complemented(Solve):
                 if self._flipped(reply.x).tobytes() not in taker.replies:
                     taker.adopt(self._for(taker, reply))
         self.notes.found_by = found_by
-        if self.outer.unanswered is not None:
-            self.unanswered = self._flipped(self.outer.unanswered)
         if self.best is not None and self.notes.disputed is self.best:
             self.notes.disputed = self.outer.best
 

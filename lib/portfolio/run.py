@@ -16,7 +16,6 @@ from ..bilevel.turns import turn
 from ..exact.unbounded import bound_by_branching, useful_box
 from ..gnn.graph import GraphTooLarge
 from ..gnn.model import Model, load_model
-from ..local.cheap_search import CheapSearch
 from ..local.dual_start import DualStart
 from ..local.least_decision import LeastDecision
 from .orientation import Complemented, keeping
@@ -28,9 +27,6 @@ from .steps import all_steps, steps_for_products
 FIRST_SHARE = 0.1  # of a time limit
 FIRST_SECONDS_UNLIMITED = 3.0
 LEAD_SHARE = 0.25  # of the time limit: the most that a prover gets before the network
-# A first reply that takes longer is put off, if the time limit leaves room to begin it again.
-PROBE_SECONDS, LEAST_TO_PROBE = 0.45, 8.0
-CHEAP_SHARE, CHEAP_SECONDS = 0.3, 5.0  # the most that the search then takes, with no solution yet
 
 
 def run_portfolio(solve: Solve, model: Model | None, solver: Any, limited: bool) -> None:
@@ -50,7 +46,7 @@ def run_portfolio(solve: Solve, model: Model | None, solver: Any, limited: bool)
             steps = [step for step in steps if step.applies(inner.structure)]
         unfinished = _lead(inner, steps, limited)
         if not inner.done:
-            _first_solution(solve, ranking, unfinished, model, solver, limited)
+            _first_solution(solve, ranking, model, solver, limited)
         with turn(inner, "presolve"):
             inner.prove(inner.structure.least_cost)
         take_turns(inner, unfinished, patient=limited or model is None)
@@ -82,19 +78,11 @@ def _goes_on(solve: Solve, step: Step, until: float, limited: bool) -> bool:
 
 
 def _first_solution(
-    solve: Solve,
-    ranking: Ranking,
-    steps: list[Step],
-    model: Model | None,
-    solver: Any,
-    limited: bool,
+    solve: Solve, ranking: Ranking, model: Model | None, solver: Any, limited: bool
 ) -> None:
-    """The network's decision or the duals'. If its reply is dear, cheap ones improve it first."""
-    inner, whole = ranking.solve, solve.end - solve.start
-    seconds = FIRST_SHARE * whole if limited else FIRST_SECONDS_UNLIMITED
-    cheap = next((step for step in steps if isinstance(step, CheapSearch)), None)
-    if cheap and solve.structure.zero_sum and solve.best is None and whole > LEAST_TO_PROBE:
-        solve.longest_reply = inner.longest_reply = PROBE_SECONDS
+    """The network's decision, or else the duals'."""
+    inner = ranking.solve
+    seconds = FIRST_SHARE * (solve.end - solve.start) if limited else FIRST_SECONDS_UNLIMITED
     if model is not None and solve.problem.x.finite:
         ranking.network = _first_decision(solve, model, solver, seconds, limited)
     if isinstance(inner, Complemented):
@@ -103,10 +91,6 @@ def _first_solution(
     if ranking.network is None and not (inner.done or solve.problem.products):
         with turn(inner, DualStart.name, seconds):
             DualStart().run(inner, seconds)
-    solve.longest_reply = inner.longest_reply = np.inf
-    if cheap and inner.best is None and inner.unanswered is not None:
-        with turn(inner, cheap.name):
-            cheap.first_solution(inner, inner.unanswered, min(CHEAP_SHARE * whole, CHEAP_SECONDS))
 
 
 def _first_decision(

@@ -3,10 +3,13 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from ..bilevel.result import Findings, Progress, Result
 from ..core.problem import Bilevel
-lazy from ..bilevel.decision import Decision
+
+if TYPE_CHECKING:  # a dataclass would load even a lazy import
+    from ..bilevel.decision import Decision
 
 
 @dataclass(frozen=True)

@@ -19,11 +19,10 @@ ALWAYS = frozendict(
     mip_heuristic_run_root_reduced_cost=False,
     mip_heuristic_run_feasibility_jump=False,
     mip_pool_soft_limit=10,
+    mip_pscost_minreliable=0,  # strong branching doubles the time of a hard independent set
 )
-# On masters, branching on pseudocosts and keeping few cuts saves about a third.
-ON_MASTERS = frozendict(
-    mip_pscost_minreliable=0, mip_pool_soft_limit=1, mip_lp_age_limit=1, mip_pool_age_limit=1
-)
+# On masters, keeping few cuts saves time.
+ON_MASTERS = frozendict(mip_pool_soft_limit=1, mip_lp_age_limit=1, mip_pool_age_limit=1)
 # Nonzeros of an LP with no basis yet. Interior points are then several times faster.
 INTERIOR_POINT_FROM = 50_000
 DUAL_SIMPLEX, PRIMAL_SIMPLEX = 1, 4
