@@ -27,7 +27,7 @@ from lib.bilevel.result import SurrogateReport
 from lib.bilevel.solve import Solve
 from lib.core import tolerances
 from lib.core.arrays import Array
-from lib.core.errors import OutOfTime, timed
+from lib.core.errors import OVERTIME, OutOfTime, timed
 from lib.core.problem import Reply
 from lib.embed.big_m import embed_plain
 from lib.embed.surrogate import Candidate, surrogate_of
@@ -89,7 +89,8 @@ class NetworkSolve:
         with timed(self.timings, "descent"):
             if (start := domain.nearest_zero(solve.last_moment)) is None:
                 return False
-            self.incumbent = surrogate.descend(domain, start, solve.last_moment - self.reserve)
+            brief = min(time.perf_counter() + OVERTIME, solve.last_moment - self.reserve)
+            self.incumbent = surrogate.descend(domain, start, max(self.deadline, brief))
         if self.model.settings.anchored:
             self.anchor(self.incumbent.x, walk_steps)
         return True

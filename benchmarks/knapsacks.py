@@ -4,7 +4,7 @@ import importlib.util
 import json
 
 import numpy as np
-from measuring import WORK, show, stage, trained
+from measuring import WORK, gaps, show, stage, trained
 
 from ablate import Scale, set_network, train_once
 from lib import cli
@@ -24,6 +24,7 @@ def knapsack(bench):
         "`--method exact`": {"method": "exact"},
         "`--method gnn`": {"method": "gnn"},
         "Network alone": {"refine": 0},
+        "Network alone, with no walk": {"refine": 0, "walk": 0},
         "LP relaxation": {"method": "relaxation"},
         "Greedy": {"method": "greedy"},
     }
@@ -72,13 +73,21 @@ def scale(_):
 
 
 def training(bench):
-    model, minutes = trained("default")
-    alone = bench.summary(bench.cases("tang", "^n100"), model=model, refine=0)[1]
-    note = f"The default commands took {minutes:.1f} minutes; at n = 100, {alone}% alone."
+    cases, notes = bench.cases("tang", "^n100"), []
+    budgets = np.array([case.problem.leader.limit[0] for case in cases])
+    for name, flags in (("default", ()), ("small", ("--sizes", 20))):
+        model, minutes = trained(name, *flags)
+        notes.append(f"The {name} knapsack commands took {minutes:.1f} minutes. At n = 100,")
+        for walk in (None, 0):
+            found = gaps(cases, bench.run(cases, model=model, refine=0, walk=walk))
+            means = (f"{found[budgets == k].mean():.2f}%" for k in np.unique(budgets))
+            notes.append(f"by budget{' with no walk' * (walk == 0)}: {', '.join(means)}.")
     rows = []
     if importlib.util.find_spec("torch_geometric"):
         from pyg_peer import epoch_seconds
 
         ours, theirs = epoch_seconds()
         rows = [["NumPy", number(ours, 2)], ["PyTorch Geometric", number(theirs, 2)]]
-    show("Training", ["One epoch of the paper preset, one thread", "Seconds"], rows, note)
+    show(
+        "Training", ["One epoch of the paper preset, one thread", "Seconds"], rows, " ".join(notes)
+    )

@@ -22,7 +22,8 @@ from lib.learning.instances import preset_for
 from lib.learning.run import Run
 from lib.local.dual_start import DualStart
 from lib.local.moves import dual_scorer
-from lib.local.search import LocalSearch
+from lib.local.refine import refine
+from lib.local.walk import WALK_STEPS, walk
 from lib.studies.tables import number
 from train import fit
 
@@ -52,13 +53,22 @@ def cases_of(bench, family):
     return [Case(family, p, proof.objective) for p, proof in zip(problems, proofs, strict=True)]
 
 
-def hand_made(problem, time_limit, callback):
-    """The search of `--method gnn`, started and ranked by LP duals."""
+def hand_made(problem, time_limit, callback, steps=0, solves=None):
+    """`--method gnn` with LP duals in the network's place, and a walk of so many `steps`."""
     search = Solve(bounded(problem), time_limit, callback=callback)
     with turn(search, "refinement"):
         DualStart().run(search, np.inf)
-        LocalSearch(search, dual_scorer(search.follower)).run()
+        score = dual_scorer(search.follower)
+        if steps and search.best:
+            search.repair(walk(search, score, search.best.x, steps))
+        refine(search, score, solves, limited=True)
     return result_of(search)
+
+
+def control(bench, cases, seconds):
+    """With the walk or without, whichever is better on these cases."""
+    runs = (bench.run(cases, hand_made, time_limit=seconds, steps=n) for n in (0, WALK_STEPS))
+    return min(runs, key=lambda results: gaps(cases, results).mean())
 
 
 def without(task):
@@ -89,14 +99,27 @@ def network(bench):
             bench.run(cases, model=model, method="gnn", time_limit=seconds)
             for model in (shipped, stranger, replace(shipped, weights=blank.weights))
         ]
-        runs.append(bench.run(cases, solver=hand_made, time_limit=seconds))
+        runs.append(control(bench, cases, seconds))
         if dual_of(Structure(bounded(cases[0].problem))):
             runs.append(bench.run(cases, method="relaxation", time_limit=seconds))
-        columns = [gaps(cases, runs[0], "network_objective"), *(gaps(cases, r) for r in runs)]
-        cells = [number(column.mean(), 2) for column in columns]
-        rows.append([f"`{family}`", f"{len(cases)}, {seconds} s", *cells, ""][:8])
-    header = ["Family", "Instances", "Shipped, alone", "Shipped", "Family left out", "Untrained"]
-    show("Mean gap in % to the best known", [*header, "Hand-made", "LP dual"], rows)
+        cells = [number(gaps(cases, each).mean(), 2) for each in runs]
+        rows.append([f"`{family}`", f"{len(cases)}, {seconds} s", *cells, ""][:7])
+    header = ["Family", "Instances", "Shipped", "Family left out", "Untrained", "Hand-made"]
+    show("After the search: mean gap in % to the best known", [*header, "LP dual"], rows)
+
+
+def alone(bench):
+    rows = []
+    for family in SETS:
+        cases = cases_of(bench, family)
+        runs = bench.run(cases, refine=0, walk=0), bench.run(cases, refine=0)
+        runs += (bench.run(cases, hand_made, time_limit=60, steps=WALK_STEPS, solves=0),)
+        assert all(result.follower_solves <= 3 for result, _ in runs[1])
+        cells = [number(gaps(cases, each).mean(), 2) for each in runs]
+        seconds = np.mean([result.seconds for result, _ in runs[1]])
+        rows.append([f"`{family}`", *cells, number(seconds, 2)])
+    header = ["Family", "With no walk", "Own decision", "The duals' walk", "Its seconds"]
+    show("The network alone: mean gap in % to the best known", header, rows)
 
 
 def tuning(bench):

@@ -11,18 +11,20 @@ import sys
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+from dear import dear, transfer
 from knapsacks import knapsack, peers, scale, training
-from learning import network, tuning
+from learning import alone, network, tuning
 from measuring import Bench
 from pricing import pricing
 from provers import provers
 from solving import general, proofs, unsolved
 from specialists import further, specialists
+from sweeps import sweeps
 
 from lib.core.parallel import one_blas_thread, workers
 
 ALL = specialists, further, pricing, general, unsolved, proofs, provers
-ALL += network, tuning, knapsack, peers, scale, training
+ALL += alone, network, dear, transfer, sweeps, tuning, knapsack, peers, scale, training
 PARTS = {part.__name__: part for part in ALL}
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """The default method against its control and MibS, on problems of every kind."""
 
 import importlib.util
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from lib.studies.tables import number
 SETS = {"library": 20, "applications": 20, "families": 3}  # seconds an instance
 NAMES = {"auto": "Default", "exact": "`--method exact`", "mibs": "MibS"}
 BETTER = -1e-4  # per cent: past the rounding of the published values
+RANKED = "anchor", "network", "refinement", "cheap search"
 OPEN_SECONDS = 120
 CAP = 100  # per cent: the gap of an instance that has no solution yet
 
@@ -28,6 +30,11 @@ def check(cases, runs):
     ):
         settled = case.row.get("proved", "1") == "1"
         assert not (bound > 1e-3 or settled and found < -1e-3), f"{case.name} disagrees"
+
+
+def network_seconds(result):
+    timings = Counter(result.timings)
+    return timings["network"] + timings["ranking"] - timings["anchor"] - timings["repair"]
 
 
 def general(bench):
@@ -51,6 +58,12 @@ def general(bench):
                 for i in np.flatnonzero(chosen)
             ]
             notes += [f"{what}: {', '.join(names)}."] * bool(names)
+        shares = [network_seconds(r) / seconds for r, _ in runs["auto"] if r.found_by not in RANKED]
+        over = np.greater(shares, 0.05).sum()
+        notes.append(
+            f"Where another step found the solution, the network took {np.mean(shares or 0):.1%} "
+            f"of the limit on average, and over 5% on {over} of {len(shares)}."
+        )
         header = ["Method", "Solutions", "Within 1%", "Proved", "Better", "Mean gap %"]
         show(f"`{folder}`: {len(cases)} instances, {seconds} s", header, rows, " ".join(notes))
         if folder == "library" and importlib.util.find_spec("matplotlib"):

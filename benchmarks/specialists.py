@@ -40,19 +40,29 @@ class Match:
         return np.inf if found is None else 100 * gap(found, self.objective)
 
 
+def as_problem(model, name):
+    """By way of its files, as a user would bring it."""
+    path = WORK / "jobs" / f"{name}.mps"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    model.write(path)
+    return read(path)
+
+
+def job_problem(job, size, seed):
+    return as_problem(jobs.instance(job, size, seed)[0], f"{job.__name__}_{size}_{seed}")
+
+
 def match(task):
     """Both run in one process, one after the other. Neither's time includes reading a file."""
     job, size, seed = task
     model, specialist = jobs.instance(job, size, seed)
-    path = WORK / "jobs" / f"{job.__name__}_{size}_{seed}.mps"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    model.write(path)
+    problem = as_problem(model, name := f"{job.__name__}_{size}_{seed}")
     start = time.perf_counter()
     x, proved = specialist(SECONDS)
     seconds = time.perf_counter() - start
-    found = Match(solve(read(path), time_limit=SECONDS), model.cost(x), proved, seconds)
-    assert gap(found.ours.bound or -np.inf, found.objective) < 1e-5, f"{path.name}: a false bound"
-    assert not proved or found.gap > -1e-3, f"{path.name}: the specialist's proof is beaten"
+    found = Match(solve(problem, time_limit=SECONDS), model.cost(x), proved, seconds)
+    assert gap(found.ours.bound or -np.inf, found.objective) < 1e-5, f"{name}: a false bound"
+    assert not proved or found.gap > -1e-3, f"{name}: the specialist's proof is beaten"
     return found
 
 

@@ -2,13 +2,14 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from itertools import combinations
 
 import numpy as np
 import pytest
-from helpers import INSTANCES, ROOT
+from helpers import INSTANCES, ROOT, run_stage
 from scipy import optimize, sparse
 from scipy.sparse import csgraph
 
@@ -29,6 +30,7 @@ def example(tmp_path_factory):
         assert done.returncode == 0, done.stderr
         return done.stdout.splitlines()
 
+    run.folder = site
     return run
 
 
@@ -127,3 +129,24 @@ def test_the_modelling_page(example):
     tolls, tariff, grants = found[4:]
     assert tolls == max(revenue(*pair) for pair in np.ndindex(12, 12)) and tariff > 0
     assert grants == max(jobs(plan[:3], *north) + jobs(plan[3:], *south) for plan in plans)
+
+
+def test_the_page_of_questions(example):
+    """Its blocks assert their own figures, which a listing of all 256 plans has given."""
+    page = (ROOT / "docs" / "questions.md").read_text("utf-8")
+    shutil.copy(ROOT / "examples" / "projects.csv", example.folder)
+    lines = example("-c", "\n".join(re.findall(r"(?s)```python\n(.*?)```", page)))
+    assert any("against you, the objective is 49" in line for line in lines)
+    checked, solved = (
+        run_stage(example.folder, *command.split()).stdout
+        for command in re.findall(r"(?m)^    graph4bilo (.*)", page)
+    )
+    assert "holds" in checked and "Alternative 2" in solved
+
+
+def test_budget_sweep(example):
+    pytest.importorskip("matplotlib")
+    *lines, _ = example(ROOT / "examples" / "budget_sweep.py")
+    profit, weight, _ = np.random.default_rng(0).integers(1, 101, (3, 40))
+    assert lines[-1] == f"0 optimal {knapsack_value(profit, weight, 600, [])}"
+    assert (example.folder / "budget_sweep.png").exists()

@@ -195,7 +195,7 @@ def test_training_beats_the_untrained_network():
     problems = [study_instance(30, 0.5, i) for i in range(8)]
     optimum = sum(solve(problem, method="exact").objective for problem in problems)
     untrained, trained = (
-        sum(solve(problem, model, refine=0).objective for problem in problems) / optimum
+        sum(solve(problem, model, refine=0, walk=0).objective for problem in problems) / optimum
         for model in (run.model, fit(run))
     )
     assert trained < 1.05 and untrained > 1.2

@@ -53,7 +53,8 @@ class CheapSearch(Step):
                 self.failures = 0 if solve.cost < cost else self.failures + 1
             elif not moves_left:
                 return
-            self.favoured = guess is not None or self.seconds < 2 * self.gained_at
+            gaining = guess is not None or self.seconds < 2 * self.gained_at
+            self.favoured = gaining and solve.structure.zero_sum  # else they say little of g·y
             yield
 
     def _round(self, search: LocalSearch, cheap: CheapSolve) -> bool:

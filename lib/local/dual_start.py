@@ -8,7 +8,7 @@ from ..bilevel.solve import Solve
 from ..bilevel.step import Step
 from ..solvers.certify import GOOD_SECONDS
 
-EFFORTS = 1, 4, 16  # on a hard MILP. Each starts afresh, and growing so wastes a third at most
+EFFORTS = 1, 4  # on a hard MILP; more has taken most of a time limit, and gained nothing
 
 
 class DualStart(Step):
