@@ -99,7 +99,7 @@ def test_a_network_that_gains_nothing_loses_its_place():
     state, calls = Solve(small_knapsack(np.random.default_rng(0)), 10), []
     ranking, reply = Ranking(state), state.repair(np.zeros(7))
     ranking.network = lambda *_: calls.append(1)
-    for spent, gained_at, expected in ((0.3, 0, 1), (0.6, np.inf, 2), (0.6, 0, 2)):
-        state.notes.timings["network"], state.notes.move_gained_at = spent, gained_at
+    for spent, gains, expected in ((0.3, 0, 1), (0.6, 1, 2), (1.5, 1, 3), (2.0, 1, 3)):
+        state.notes.timings["network"], state.notes.ranked_gains = spent, gains
         ranking(reply, [], np.inf)
         assert len(calls) == expected

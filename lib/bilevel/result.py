@@ -34,7 +34,7 @@ class Notes:
     network_cost: float | None = None  # of the network's own decision
     taken_over: int = 0  # replies, from an earlier solve
     reply_seconds: list[float] = field(default_factory=list)  # of each exact reply
-    move_gained_at: float = 0.0  # when a ranked move last gave a new best
+    ranked_gains: int = 0  # moves of a local search that gave a new best
     model: str | None = None
     surrogate: SurrogateReport | None = None
     unbounded: bool = False

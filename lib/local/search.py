@@ -74,7 +74,7 @@ class LocalSearch:
                     return False
                 continue
             if (reply := solve.repair(x)) is solve.best:
-                solve.notes.move_gained_at = time.perf_counter()
+                solve.notes.ranked_gains += 1
             if reply is not None and start.cost != reply.cost < np.inf:
                 self.changes.append(abs(reply.cost - start.cost))
             if not self.hasty:

@@ -1,6 +1,5 @@
 """Who ranks the moves of the default method: the network while it helps, and else LP duals."""
 
-import time
 from collections.abc import Sequence
 
 from ..bilevel.estimates import Estimate, Scorer
@@ -10,6 +9,7 @@ from ..core.problem import Reply
 from ..local.moves import dual_scorer
 
 NETWORK_SHARE = 0.04  # of the time limit: all that a network gets unless its moves gain
+REWARD = 3.0  # times its seconds up to a gain, as gains grow rarer
 FOLLOWERS_PARTS = "anchor", "repair"  # of the timing `network`: any method needs a first reply
 
 
@@ -17,6 +17,7 @@ class Ranking:
     def __init__(self, solve: Solve) -> None:
         self.solve = solve
         self.network: Scorer | None = None
+        self.gains, self.earned = 0, 0.0
 
     def __call__(self, reply: Reply, latest: Sequence[Reply], deadline: float) -> Estimate:
         if self.network is None or not self._network_is_worth_it():
@@ -25,12 +26,12 @@ class Ranking:
             return self.network(reply, latest, deadline)
 
     def _network_is_worth_it(self) -> bool:
-        """Past its share, only if a ranked move has gained in the later half of the time."""
+        """Past its share, only if a ranked move has gained in the later part of its own time."""
         solve, timings = self.solve, self.solve.notes.timings
         spent = timings["network"] + timings.get("ranking", 0.0)
         spent -= sum(timings.get(part, 0.0) for part in FOLLOWERS_PARTS)
-        if spent < NETWORK_SHARE * (solve.limit - solve.start):
-            return True
-        if solve.notes.move_gained_at < (solve.start + time.perf_counter()) / 2:
+        if solve.notes.ranked_gains > self.gains:
+            self.gains, self.earned = solve.notes.ranked_gains, REWARD * spent
+        if spent > max(NETWORK_SHARE * (solve.limit - solve.start), self.earned):
             self.network = None
         return self.network is not None
