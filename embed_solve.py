@@ -27,7 +27,7 @@ from lib.bilevel.result import SurrogateReport
 from lib.bilevel.solve import Solve
 from lib.core import tolerances
 from lib.core.arrays import Array
-from lib.core.errors import OVERTIME, OutOfTime, timed
+from lib.core.errors import OutOfTime, timed
 from lib.core.problem import Reply
 from lib.embed.big_m import embed_plain
 from lib.embed.surrogate import Candidate, surrogate_of
@@ -66,7 +66,7 @@ class NetworkSolve:
         self.network, self.domain = self.surrogate.network, self.surrogate.first_domain()
         self.box = solve.problem.x  # the decisions that are searched
         self.own: Reply | None = None  # to the network's latest decision that has a solution
-        self.walked = False
+        self.descent_seconds, self.walked = np.inf, False
         solve.notes.model = model.source
 
     def run(self, walk_steps: int = 0) -> None:
@@ -89,8 +89,10 @@ class NetworkSolve:
         with timed(self.timings, "descent"):
             if (start := domain.nearest_zero(solve.last_moment)) is None:
                 return False
-            brief = min(time.perf_counter() + OVERTIME, solve.last_moment - self.reserve)
-            self.incumbent = surrogate.descend(domain, start, max(self.deadline, brief))
+            until = min(
+                time.perf_counter() + self.descent_seconds, solve.last_moment - self.reserve
+            )
+            self.incumbent = surrogate.descend(domain, start, until)
         if self.model.settings.anchored:
             self.anchor(self.incumbent.x, walk_steps)
         return True

@@ -56,14 +56,14 @@ class Domain:
         model, x, y = self.rows
         return model.copy(), x, y
 
-    def best(self, scores: Array, deadline: float = np.inf, effort: float = 1.0) -> Array | None:
+    def best(self, scores: Array, deadline: float = np.inf) -> Array | None:
         """A decision of least scores·x, or nearly; None if the domain is proved empty."""
         if self.is_budget:
             budget = self.structure.budget
             return solve_knapsack(-scores, budget.cost, budget.limit, beam=BEAM)
         model, x, _ = self.model()
         model.cost[x] = scores
-        return good_point(model, x, deadline, effort)
+        return good_point(model, x, deadline)
 
     def greedy(self, scores: Array, deadline: float = np.inf) -> Array | None:
         """Under a lone budget, the best scores per unit of cost, one by one; else as `best`."""

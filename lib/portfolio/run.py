@@ -18,14 +18,16 @@ from ..gnn.graph import GraphTooLarge
 from ..gnn.model import Model, load_model
 from ..local.dual_start import DualStart
 from ..local.least_decision import LeastDecision
+from ..solvers.certify import GOOD_SECONDS
 from .orientation import Complemented, keeping
-from .ranking import NETWORK_SHARE, Ranking
+from .ranking import Ranking
 from .schedule import PROOF_SECONDS, TURN_SECONDS, take_turns
 from .steps import all_steps, steps_for_products
 
 # For the first decision: enough for the network on all but huge problems, and little of the whole.
 FIRST_SHARE = 0.1  # of a time limit
 FIRST_SECONDS_UNLIMITED = 3.0
+DESCENT_SHARE = 0.025  # of it, but one MILP of the leader's at least; the rest is for a solution
 LEAD_SHARE = 0.25  # of the time limit: the most that a prover gets before the network
 
 
@@ -84,7 +86,7 @@ def _first_solution(
     inner = ranking.solve
     seconds = FIRST_SHARE * (solve.end - solve.start) if limited else FIRST_SECONDS_UNLIMITED
     if model is not None and solve.problem.x.finite:
-        ranking.network = _first_decision(solve, model, solver, seconds, limited)
+        ranking.network = _first_decision(solve, model, solver, seconds)
     if isinstance(inner, Complemented):
         inner.exchange()
         ranking.network = ranking.network and inner.scorer(ranking.network)
@@ -93,18 +95,16 @@ def _first_solution(
             DualStart().run(inner, seconds)
 
 
-def _first_decision(
-    solve: Solve, model: Model, solver: Any, seconds: float, limited: bool
-) -> Scorer | None:
+def _first_decision(solve: Solve, model: Model, solver: Any, seconds: float) -> Scorer | None:
     """The network's. Returns its scorer, if it has come that far."""
     score, has_root = None, False
     with turn(solve, "presolve", seconds):  # the network reads it, but so does any other start
         has_root = bool(solve.follower.relaxation.root(solve.last_moment))
-    seconds = NETWORK_SHARE * (solve.end - solve.start) if limited else seconds
     with turn(solve, "network", seconds), suppress(GraphTooLarge):
         if has_root:
             model = load_model() if model.unmet(solve.structure) else model
             network = NetworkSolve(solve, model, plain=False, full=False, solver=solver)
+            network.descent_seconds = max(DESCENT_SHARE * (solve.end - solve.start), GOOD_SECONDS)
             score = network.surrogate.score
             network.run()
     return score

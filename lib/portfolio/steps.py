@@ -18,7 +18,7 @@ from ..exact.ranked_replies import RankedReplies
 from ..exact.root_bound import RootBound
 from ..exact.table import KnapsackTable
 from ..local.cheap_search import CheapSearch
-from ..local.dual_start import DualStart
+from ..local.dual_start import ROUNDS, DualStart
 from ..local.least_decision import LeastDecision
 from ..local.price_search import PriceSearch
 from ..local.relaxed_search import RelaxedSearch
@@ -38,7 +38,7 @@ def all_steps(score: Scorer) -> list[Step]:
             BranchAndCut(),
             CuttingPlanes(),
         ),
-        DualStart(),
+        DualStart(ROUNDS),
         LeastDecision(),
         CheapSearch(score),
         Refinement(score),

@@ -94,10 +94,9 @@ def warm_guess(model: Milp, deadline: float) -> Array | None:
     return None if outcome is None else outcome.values
 
 
-def good_point(model: Milp, columns: Array, deadline: float, effort: float = 1.0) -> Array | None:
+def good_point(model: Milp, columns: Array, deadline: float) -> Array | None:
     """These columns of a checked solution that is nearly optimal; None if there is none."""
-    brief = time.perf_counter() + effort * GOOD_SECONDS
-    brief = deadline if deadline == np.inf else min(brief, deadline)
+    brief = deadline if deadline == np.inf else min(time.perf_counter() + GOOD_SECONDS, deadline)
     outcome = solve_milp(model, brief, GOOD_GAP)
     if outcome.status == "stopped" and outcome.values is None:
         outcome = solve_milp(model, deadline, ANY_GAP)
