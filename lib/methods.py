@@ -9,7 +9,7 @@ from typing import Any
 
 lazy from pulp import LpSolver
 
-from .bilevel.result import INTERRUPTED, Alternative, Progress, Result
+from .bilevel.result import INTERRUPTED, Progress, Result
 from .bilevel.solve import Solve
 from .bilevel.status import result_of
 from .bilevel.structure import Structure
@@ -103,12 +103,9 @@ def solve(
         request = restarted(problem, start, request)
 
     answer = _method(options, ties)
-    if (alternatives or 1) > 1:
+    if alternatives is not None:
         answer = partial(solve_alternatives, alternatives, answer)
     result = _with_remarks(problem, answer(problem, request), ties, began, request.end)
-    if alternatives and result.alternatives is None:
-        only = [] if result.x is None else [Alternative(result.objective, result.x, result.y)]
-        result = result.amended(alternatives=only)
     for variable, name in zip(problem.pulp_variables, problem.names, strict=False):
         variable.varValue = result.values.get(name)
     return result

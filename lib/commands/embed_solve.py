@@ -41,8 +41,8 @@ def attempt(
     name: str, problem: Bilevel | None, args: argparse.Namespace, model: Model | None
 ) -> Result:
     """Solve the problem, or else the file of that name, as the command line asks."""
-    keys = ("method", "time_limit", "gap", "search", "formulation", "refine", "walk")
-    keys += "ties", "alternatives"
+    keys = ["method", "time_limit", "gap", "ties", "alternatives"]
+    keys += ["search", "formulation", "refine", "walk"]
     options = {key: getattr(args, key) for key in keys}
     problem = problem or read(name, args.aux)
     if args.start:

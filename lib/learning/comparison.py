@@ -8,7 +8,6 @@ import numpy as np
 
 from embed_solve import NetworkSolve
 
-from ..bilevel.result import gap
 from ..bilevel.solve import Solve
 from ..core.arrays import Array
 from ..core.errors import OutOfTime, SolverError
@@ -40,8 +39,7 @@ def _gaps(model: Model, problem: Bilevel) -> Array:
     )
     if not np.isfinite(costs).all():
         return costs
-    objective = np.vectorize(problem.reported)(costs)
-    return 100 * np.abs(np.vectorize(gap)(objective, problem.reported(costs.min())))
+    return np.asarray(100 * (costs - costs.min()) / max(abs(problem.reported(costs.min())), 1))
 
 
 def _costs(solve: Solve, model: Model | None) -> tuple[float, float]:

@@ -11,8 +11,8 @@ from ..core.arrays import Array
 from .cheap import CheapSolve
 from .moves import ranked_moves, strides_for
 
-WALK_STEPS = 60
-PATIENCE = 40  # steps without a new best, after which the walk is circling one optimum
+WALK_STEPS = 120
+PATIENCE = 60  # steps without a new best, after which the walk is circling one optimum
 WALK_SHARE = 0.3  # of the time that is left, as the exact reply is still to come
 
 

@@ -20,7 +20,8 @@ from .request import Method, Request
 
 def solve_alternatives(count: int, method: Method, problem: Bilevel, request: Request) -> Result:
     """Decisions count as distinct if they differ in an integer variable."""
-    bounded, n = _with_finite_integers(problem, request.end + OVERTIME), len(problem.x)
+    bounded = _with_finite_integers(problem, request.end + OVERTIME) if count > 1 else problem
+    n = len(problem.x)
     # Each solve gets twice its even share, as the later ones take over its replies and its bound.
     results = [first := method(problem, request.with_share(2 / (count + 1)))]
     while len(results) < count and results[-1].x is not None:
@@ -29,7 +30,7 @@ def solve_alternatives(count: int, method: Method, problem: Bilevel, request: Re
         rest = _without(bounded, [result.x[:n] for result in results if result.x is not None])
         later = Request(request.end, earlier=results[-1].memory.findings)
         results.append(method(rest, later.with_share(2 / (count - len(results) + 1))))
-    return first if first.x is None else _as_list(problem, results, count)
+    return first.amended(alternatives=[]) if first.x is None else _as_list(problem, results, count)
 
 
 def _with_finite_integers(problem: Bilevel, deadline: float) -> Bilevel:

@@ -58,7 +58,7 @@ def solve_pessimistic(method: Method, problem: Bilevel, request: Request) -> Res
     if request.start is not None and not request.rough:
         with turn(solve, "start"):
             solve.adopt(worst_reply(problem, request.start, solve.last_moment))
-        request = replace(request, start=solve.best and solve.best.x, rough=True)
+        request = replace(request, start=None if solve.best is None else solve.best.x, rough=True)
     if (weighted := _with_weights(problem, request.end)) is not None:
         results = [method(weighted, request)]
         _take_worst_reply(solve, results[0])
@@ -79,7 +79,7 @@ def _by_level(method: Method, solve: Solve, request: Request) -> list[Result]:
         _try(solve, reply.x, results[0], reply.cost < solve.cost)
     solve.prove(results[0].memory.findings[0].bound)
     if not (solve.done or results[0].message == INTERRUPTED):
-        start = solve.best and np.append(solve.best.x, solve.best.y)
+        start = None if solve.best is None else np.append(solve.best.x, solve.best.y)
         results.append(method(_with_level(problem), replace(request, start=start, rough=True)))
         if results[1].x is not None:
             _try(solve, results[1].x[: len(problem.x)], results[1])
@@ -131,10 +131,12 @@ def _directions(problem: Bilevel) -> Array:
 def _with_weights(problem: Bilevel, deadline: float) -> Bilevel | None:
     bounded = with_derived_bounds(problem, deadline + OVERTIME)
     structure = Structure(bounded)
-    profits = [lexicographic(structure, d) if d.any() else problem.q for d in _directions(problem)]
-    if any(profit is None for profit in profits):
-        return None
-    return _with_copies(replace(problem, x=bounded.x, y=bounded.y), np.ravel(profits))
+    profits = []
+    for direction in _directions(problem):
+        if (joint := lexicographic(structure, direction) if direction.any() else problem.q) is None:
+            return None
+        profits.append(joint)
+    return _with_copies(replace(problem, x=bounded.x, y=bounded.y), np.concatenate(profits))
 
 
 def _with_level(problem: Bilevel) -> Bilevel:
