@@ -36,7 +36,6 @@ class Options:
     method: str
     model: Model | None = None  # for `auto` and `gnn`
     limited: bool = True  # the user has set the time limit
-    gap: float = 0.0
     plain: bool = False
     full: bool = False
     refine: int | None = None
@@ -45,7 +44,7 @@ class Options:
 
 
 def run(options: Options, problem: Bilevel, request: Request) -> Result:
-    solve = Solve(problem, request.end - time.perf_counter(), options.gap, request.callback)
+    solve = Solve(problem, request.end - time.perf_counter(), request.gap, request.callback)
     try:
         _begin(solve, request)
         with surviving(solve, "the solve"):

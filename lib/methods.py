@@ -95,10 +95,10 @@ def solve(
         load_pulp()
     plain = formulation == "plain"
     full = search == "full" if search else plain
-    options = Options(method, model, time_limit is not None, gap, plain, full, refine, walk, solver)
+    options = Options(method, model, time_limit is not None, plain, full, refine, walk, solver)
     problem = replace(problem, oracle=oracle or problem.oracle).frozen()
     began = time.perf_counter()
-    request = Request(began + min(time_limit or TIME_LIMIT, 1e9), start, callback=callback)
+    request = Request(began + min(time_limit or TIME_LIMIT, 1e9), start, gap=gap, callback=callback)
     if isinstance(start, Result):
         request = restarted(problem, start, request)
 
@@ -125,7 +125,10 @@ def evaluate(
             solve.adopt(reply(problem, x, solve.last_moment))
     except Unbounded:
         solve.notes.unbounded = True
-    return _with_remarks(problem, result_of(solve), ties, solve.start, solve.end)
+    result = _with_remarks(problem, result_of(solve), ties, solve.start, solve.end)
+    if ties == "pessimistic":  # a later solve would take its reply for the leader's favourite
+        result.memory.findings.clear()
+    return result
 
 
 def _check_choices(*pairs: tuple[str | None, tuple[str, ...]]) -> None:

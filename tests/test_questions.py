@@ -330,3 +330,63 @@ def test_check_agrees_with_enumeration():
             check(problem, values, None, pessimistic=False, deadline=np.inf)
         verdicts.add(bool(is_solution))
     assert verdicts == {True, False}
+
+
+def with_idle_variable(top, idle_top, objective):
+    """The follower raises a continuous y to `top`, and does not care about the whole z."""
+    return from_arrays(
+        [[-1, 1, 0]],
+        row_upper=top,
+        upper=[1, top, idle_top],
+        integer=[True, False, True],
+        objective=objective,
+        follower_columns=[1, 2],
+        follower_rows=[0],
+        follower_objective=[-1, 0],
+    )
+
+
+def test_a_large_continuous_value_does_not_hide_a_small_tie():
+    problem = with_idle_variable(5e6, 1, [1, 1, 3])
+    assert solve(problem, method="exact").worst_objective == 5e6 + 3
+    assert solve(problem, method="exact", ties="pessimistic").objective == 5e6 + 3
+
+
+def test_a_tie_that_pays_the_leader_without_limit_leaves_the_worst_finite():
+    problem = with_idle_variable(1, np.inf, [1, 0, -1])
+    assert solve(problem, method="exact").status == "unbounded"
+    assert evaluate(problem, [0], ties="pessimistic").objective == 0
+    assert solve(problem, method="exact", ties="pessimistic").objective == 0
+
+
+def test_a_pessimistic_start_does_not_pass_for_an_optimistic_reply():
+    problem = with_idle_variable(1, 1, [1, 0, 3])
+    start = evaluate(problem, [0], ties="pessimistic")
+    assert (start.objective, solve(problem, start=start, refine=0).objective) == (3, 0)
+
+
+def test_ctrl_c_between_two_solves_keeps_what_was_found(monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("lib.questions.alternatives._without", interrupt)
+    monkeypatch.setattr(pessimistic, "_with_level", interrupt)
+    for options in ({"alternatives": 2}, {"ties": "pessimistic"}):
+        result = solve(with_idle_variable(1, 1, [1, 0, 3]), method="exact", **options)
+        assert (result.status, result.message) == ("feasible", "interrupted")
+
+
+def test_check_allows_for_eight_printed_digits_and_no_more():
+    problem = from_arrays(
+        [[1, 1]],
+        row_upper=1000,
+        upper=[2998 / 3, 9],
+        objective=[-1, 0],
+        follower_columns=[1],
+        follower_rows=[0],
+        follower_objective=[-1],
+    )
+    for x in (999.33333, 999.33334):
+        check(problem, {"x0": x, "y0": 0.66666667}, -999.33333, False, np.inf)
+    with pytest.raises(InputError, match="not optimal"):
+        check(problem, {"x0": 999.33333, "y0": 0.66}, None, False, np.inf)

@@ -17,18 +17,20 @@ from lib.learning.ledger import Ledger
 RELEASED = ROOT / "tests" / "released"
 
 
-def test_a_version_1_dataset_opens_with_labels_that_still_hold():
-    data = load_dataset([RELEASED / "version1_data.npz"])
+@pytest.mark.parametrize("version", [1, 3])
+def test_a_dataset_opens_with_labels_that_still_hold(version):
+    data = load_dataset([RELEASED / f"version{version}_data.npz"])
     assert len(data.groups) == len(data.problems) == 10
     for group in data.groups:
         costs = [enumerated_cost(data.problems[group.instance], x) for x in group.x]
         assert group.follower_value.tolist() == costs
 
 
-def test_a_version_1_model_predicts_what_it_did_when_written():
-    model = load_model(RELEASED / "version1_model.npz")
+@pytest.mark.parametrize(("version", "prediction"), [(1, 4.37703948), (3, 4.03252627)])
+def test_a_model_predicts_what_it_did_when_written(version, prediction):
+    model = load_model(RELEASED / f"version{version}_model.npz")
     graph = graph_of(read(INSTANCES / "knapsack.ki"), model.settings)
-    assert model.predict(graph, np.eye(20)[:1])[0] == pytest.approx(4.37703948, abs=1e-6)
+    assert model.predict(graph, np.eye(20)[:1])[0] == pytest.approx(prediction, abs=1e-6)
 
 
 def test_version_1_labelling_goes_on_where_it_stopped(tmp_path):

@@ -38,7 +38,8 @@ def decision_from(problem: Bilevel, given: Decision) -> Array:
 
 
 def checked_values(box: Variables, names: Sequence[str], x: Array) -> Array:
-    wrong = ~np.isclose(x, box.snap(x), rtol=0, atol=tolerances.GIVEN_VALUE) | np.isinf(x)
+    play = tolerances.GIVEN_VALUE * np.where(box.integer, 1.0, np.maximum(np.abs(x), 1))
+    wrong = ~np.isfinite(x) | ~np.isclose(x, box.snap(x), rtol=0, atol=np.nan_to_num(play))
     if wrong.any():
         j = int(np.argmax(wrong))
         kind = "a whole number" if box.integer[j] else "a number"
@@ -76,6 +77,8 @@ def _reply_at(problem: Bilevel, x: Array, deadline: float) -> Reply:
 
 
 def _why(held: Bilevel, deadline: float) -> str:
+    if held.oracle is not None:
+        return ", as the oracle returned none"
     with suppress(OutOfTime, SolverError):
         if (rows := clashing_rows(held, follower_rows(held), deadline)) is None:
             return ": its objective is unbounded"

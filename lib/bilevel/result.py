@@ -183,7 +183,7 @@ def _plain(value: Any) -> Any:
     """Of JSON's own types, among which there is no infinity."""
     if isinstance(value, dict):
         return {key: _plain(each) for key, each in value.items()}
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return list(map(_plain, value))
     value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
     return None if value in (np.inf, -np.inf) else value

@@ -33,6 +33,7 @@ def extreme_reply(problem: Bilevel, reply: Reply, direction: Array, deadline: fl
         raise SolverError("the solvers miss a tied reply that is known")
     # A solver's tolerance lets a continuous y drift, which is no tie.
     drift = tolerances.CONTINUOUS_GAIN * ~problem.y.integer * np.maximum(np.abs(reply.y), 1)
+    drift = np.minimum(drift, 2 * np.abs(found.y - reply.y))
     return found.y if known.cost - found.cost > np.abs(direction) @ drift else reply.y
 
 

@@ -10,7 +10,7 @@ from scipy import sparse
 from ..bilevel.bounds import with_derived_bounds
 from ..bilevel.result import INTERRUPTED, Alternative, Result, gap, summed_timings
 from ..core.arrays import Array
-from ..core.errors import OVERTIME, InputError
+from ..core.errors import InputError, OutOfTime, SolverError, seconds_left
 from ..core.problem import Bilevel, Rows, Stated
 from ..cuts.disjunction import Linearisation
 from ..cuts.no_good import differs
@@ -20,22 +20,38 @@ from .request import Method, Request
 
 def solve_alternatives(count: int, method: Method, problem: Bilevel, request: Request) -> Result:
     """Decisions count as distinct if they differ in an integer variable."""
-    bounded = _with_finite_integers(problem, request.end + OVERTIME) if count > 1 else problem
-    n = len(problem.x)
-    # Each solve gets twice its even share, as the later ones take over its replies and its bound.
-    results = [first := method(problem, request.with_share(2 / (count + 1)))]
-    while len(results) < count and results[-1].x is not None:
-        if results[-1].message == INTERRUPTED or time.perf_counter() > request.end:
-            break
-        rest = _without(bounded, [result.x[:n] for result in results if result.x is not None])
-        later = Request(request.end, earlier=results[-1].memory.findings)
-        results.append(method(rest, later.with_share(2 / (count - len(results) + 1))))
-    return first.amended(alternatives=[]) if first.x is None else _as_list(problem, results, count)
+    if count > 1 and not problem.x.integer.any():
+        raise InputError("alternatives need an integer leader variable: no real number comes next")
+    results, message = [first := _in_share(method, problem, request, count)], None
+    try:
+        while len(results) < count and results[-1].x is not None:
+            if results[-1].message == INTERRUPTED:
+                break
+            seconds_left(request.end)
+            found = [result.x[: len(problem.x)] for result in results if result.x is not None]
+            rest = _without(_with_finite_integers(problem, request.end), found)
+            later = Request(request.end, earlier=results[-1].memory.findings, gap=request.gap)
+            results.append(_in_share(method, rest, later, count - len(results)))
+    except KeyboardInterrupt:
+        message = INTERRUPTED
+    except (InputError, OutOfTime, SolverError) as error:
+        message = f"the list stopped early: {str(error) or 'out of time'}"
+    if first.x is None:
+        return first.amended(alternatives=[])
+    listed = _as_list(problem, results, count)
+    return listed.amended(message=message or listed.message)
+
+
+def _in_share(method: Method, problem: Bilevel, request: Request, solves: int) -> Result:
+    """Twice its even share of the time, as later solves take over its replies and its bound."""
+    result = method(problem, request.with_share(2 / (solves + 1)))
+    if result.status == "unknown" and result.message is None and time.perf_counter() < request.end:
+        return method(problem, request)
+    return result
 
 
 def _with_finite_integers(problem: Bilevel, deadline: float) -> Bilevel:
-    if not (integer := problem.x.integer).any():
-        raise InputError("alternatives need an integer leader variable: no real number comes next")
+    integer = problem.x.integer
     box = problem.x if problem.x[integer].finite else with_derived_bounds(problem, deadline).x
     if (missing := integer & np.isinf(box.upper - box.lower)).any():
         name = problem.x_names[missing.argmax()]
@@ -88,7 +104,9 @@ def _as_list(problem: Bilevel, results: list[Result], count: int) -> Result:
     proved = list(takewhile(lambda result: result.status in ("optimal", "infeasible"), results))
     complete = len(proved) == count or (len(proved) == len(results) and last.x is None)
     message = last.message
-    if proved and not complete:
+    if last.status == "unknown":
+        message = message or "the list stopped early: out of time"
+    elif proved and not complete:
         message = message or f"only the first {len(proved)} of the alternatives are proved"
     best, source = found[0], next(each for each in results if each.y is found[0].y)
     return first.amended(

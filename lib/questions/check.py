@@ -1,6 +1,7 @@
 """Check a whole solution: its bounds, its rows, the follower's optimality and its objective."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from ..core.problem import Bilevel, Reply
 from ..core.rows import breaches
 from .pessimistic import worst_reply
 
-PRINTED = 1e-9  # of an objective: we print ten digits of it
+PRINTED = 1e-7  # of an objective: CBC prints eight digits of it
 
 
 def check(
@@ -42,13 +43,15 @@ def check(
     if (first := follower.optimum(x, deadline)) is None:
         raise InputError("the follower has no optimal reply to the decision")
     for best in (first, follower.optimum(x, deadline, claimed=first)):
-        if best is not None and beats(problem, best, given):
+        if best is not None and _beats_clearly(problem, best, given, deadline):
             theirs, optimum = (number(problem.follower_objective(x, each)) for each in (y, best))
             raise InputError(
                 f"the reply is not optimal: the follower gets {theirs}, but can get {optimum}"
             )
 
-    noise = np.abs(np.append(problem.f, problem.g)) @ _play(problem, x, y)
+    typed = np.array([values.get(name, 0.0) for name in problem.x_names + problem.y_names])
+    moved = _play(problem, x, y) + np.abs(typed - np.append(x, y))
+    noise = np.abs(np.append(problem.f, problem.g)) @ moved
     objective = problem.reported(given.cost)
     if stated is not None and abs(stated - objective) > noise + PRINTED * abs(objective):
         raise InputError(f"the objective is {number(objective)}, not {number(stated)} as stated")
@@ -59,6 +62,19 @@ def check(
             f"under pessimistic ties the objective is {number(problem.reported(worst))}"
         )
     return objective
+
+
+def _beats_clearly(problem: Bilevel, best: Array, given: Reply, deadline: float) -> bool:
+    """A continuous y may fall short by the room that the printing of x has added to its rows."""
+    x, rows, whole = given.x, problem.follower, problem.y.integer
+    if not beats(problem, best, given):
+        return False
+    room = abs(rows.on_x) @ _play(problem, x, best)[: len(x)]
+    if not room.any() or (best != given.y)[whole].any():
+        return True
+    tighter = replace(problem.held_at(x), follower=replace(rows, limit=rows.limit - room))
+    other = Follower(Structure(tighter)).optimum(x, deadline)
+    return other is None or beats(problem, other, given)
 
 
 def _follower_values(problem: Bilevel, x: Array, given: Array) -> Array:

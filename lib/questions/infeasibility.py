@@ -55,6 +55,7 @@ def _by_optimality(method: Method, problem: Bilevel, pessimistic: bool, deadline
     if not len(rows) or clashes(rows[:0]):
         # The high-point relaxation is feasible. It holds products only loosely.
         cause = "its objective is unbounded" + ", or its rows clash" * bool(problem.products)
+        cause = "the oracle returned none" if problem.oracle and not len(rows) else cause
         return f"the follower has no optimal reply to any decision: {cause}"
     rows = shrunk(rows, clashes, deadline)
     names = all_of(problem, rows, "the leader's ")

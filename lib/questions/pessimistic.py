@@ -19,15 +19,16 @@ from scipy import sparse
 
 from ..bilevel.bounds import with_derived_bounds
 from ..bilevel.decision import Decision, reply_to
-from ..bilevel.result import INTERRUPTED, Result, summed_timings
+from ..bilevel.result import INTERRUPTED, Findings, Result, summed_timings
 from ..bilevel.solve import Solve
 from ..bilevel.status import result_of
 from ..bilevel.structure import Structure
 from ..bilevel.ties import lexicographic
 from ..bilevel.turns import turn
 from ..bilevel.worst import extreme_reply, row_at_risk
+from ..core import interrupts
 from ..core.arrays import Array
-from ..core.errors import OVERTIME, InputError, SolverError, Unbounded
+from ..core.errors import OVERTIME, InputError, OutOfTime, SolverError, Unbounded
 from ..core.problem import Bilevel, Reply, Rows, Variables
 from ..core.products import Products
 from ..files.build import check_size
@@ -39,7 +40,7 @@ TRIED_DECISIONS = 5  # of those; later ones are seldom better at their worst
 
 def worst_reply(problem: Bilevel, given: Decision, deadline: float) -> Reply:
     """An `InputError` says why the decision is not feasible under pessimistic ties."""
-    reply = reply_to(problem, given, deadline)
+    reply = reply_to(replace(problem, g=0 * problem.g), given, deadline)  # any, not the best
     if row := row_at_risk(problem, reply, deadline):
         raise InputError(f"an optimal reply to the decision breaks the leader's {row}")
     try:
@@ -53,43 +54,64 @@ def solve_pessimistic(method: Method, problem: Bilevel, request: Request) -> Res
     structure = Structure(problem)
     if structure.zero_sum and not structure.coupled:  # all optimal replies cost the same
         return method(problem, request)
-    solve = Solve(problem := replace(problem, oracle=None))
+    solve, results = Solve(replace(problem, oracle=None), wanted_gap=request.gap), list[Result]()
     solve.end = solve.limit = request.end
+    try:
+        with suppress(OutOfTime):
+            _search(method, solve, request, results)
+    except KeyboardInterrupt:
+        solve.notes.message = INTERRUPTED
+    except (InputError, SolverError) as error:
+        if not results or solve.best is None:
+            raise
+        solve.notes.message = f"the pessimistic problem stopped early: {error}"
+    with interrupts.responding(interrupts.do_nothing):  # there is nothing left to stop
+        return _combined(solve, results)
+
+
+def _search(method: Method, solve: Solve, request: Request, results: list[Result]) -> None:
+    problem = solve.problem
     if request.start is not None and not request.rough:
         with turn(solve, "start"):
             solve.adopt(worst_reply(problem, request.start, solve.last_moment))
         request = replace(request, start=None if solve.best is None else solve.best.x, rough=True)
     if (weighted := _with_weights(problem, request.end)) is not None:
-        results = [method(weighted, request)]
+        results.append(method(weighted, request))
         _take_worst_reply(solve, results[0])
     elif problem.products:
         raise InputError(
-            "with products, pessimistic ties need whole and bounded prices and replies"
+            "with products, pessimistic ties need whole and bounded prices and replies, "
+            "and objectives with few digits; round them if you can"
         )
     else:
-        results = _by_level(method, solve, request)
-    return _combined(solve, results)
+        _by_level(method, solve, request, results)
 
 
-def _by_level(method: Method, solve: Solve, request: Request) -> list[Result]:
+def _by_level(method: Method, solve: Solve, request: Request, results: list[Result]) -> None:
     """The optimistic problem comes first. Its bound holds, and with no ties it is all there is."""
-    problem, first = solve.problem, replace(request.with_share(OPTIMISTIC_SHARE), callback=None)
-    results = [method(problem, first)]
-    for reply in results[0].memory.findings[0].replies[:TRIED_DECISIONS]:
-        _try(solve, reply.x, results[0], reply.cost < solve.cost)
-    solve.prove(results[0].memory.findings[0].bound)
-    if not (solve.done or results[0].message == INTERRUPTED):
-        start = None if solve.best is None else np.append(solve.best.x, solve.best.y)
-        results.append(method(_with_level(problem), replace(request, start=start, rough=True)))
-        if results[1].x is not None:
-            _try(solve, results[1].x[: len(problem.x)], results[1])
-    return results
+    problem, solve.callback = solve.problem, request.callback
+    first = method(problem, replace(request.with_share(OPTIMISTIC_SHARE), callback=None))
+    results.append(first)
+    found, interrupted = first.memory.findings[0], first.message == INTERRUPTED
+    for reply in found.replies[: 1 if interrupted else TRIED_DECISIONS]:
+        if reply.cost < solve.cost:
+            _try(solve, reply.x, first)
+    solve.prove(found.bound)
+    if solve.done or interrupted:
+        return
+    lifted = _with_level(problem)
+    start = None if solve.best is None else np.append(solve.best.x, solve.best.y)
+    earlier = [*request.earlier, Findings(lifted, [], solve.bound)]
+    results.append(
+        last := method(lifted, replace(request, start=start, rough=True, earlier=earlier))
+    )
+    if last.x is not None:
+        _try(solve, last.x[: len(problem.x)], last)
 
 
-def _try(solve: Solve, x: Array, source: Result, promising: bool = True) -> None:
-    if promising:
-        with turn(solve, source.found_by or ""), suppress(InputError):
-            solve.adopt(worst_reply(solve.problem, x, solve.end + OVERTIME))
+def _try(solve: Solve, x: Array, source: Result) -> None:
+    with turn(solve, source.found_by or ""), suppress(InputError):
+        solve.adopt(worst_reply(solve.problem, x, solve.end + OVERTIME))
 
 
 def _take_worst_reply(solve: Solve, result: Result) -> None:
@@ -101,10 +123,12 @@ def _take_worst_reply(solve: Solve, result: Result) -> None:
 
 def _combined(solve: Solve, results: list[Result]) -> Result:
     """The solution is checked and audited again, against the user's own problem."""
+    if not results:
+        return result_of(solve)
     last, worst = results[-1], solve.best
     solve.prove(last.memory.findings[0].bound)
     solve.notes.unbounded = all(result.status == "unbounded" for result in results)
-    solve.notes.message = last.message
+    solve.notes.message = solve.notes.message or last.message
     own = result_of(solve)
     if solve.best is not worst and solve.best is not None:
         raise SolverError("the worst reply failed its audit")

@@ -18,6 +18,7 @@ class Request:
     start: Decision | None = None  # it must be feasible, unless it is `rough`
     rough: bool = False
     earlier: Sequence[Findings] = ()
+    gap: float = 0.0
     callback: Callable[[Progress], object] | None = None
 
     def with_share(self, share: float) -> Request:
