@@ -46,7 +46,14 @@ class AnchoredPredictor(Predictor):
         self.refit.update(self.response, [reply.x for reply in known], changes)
 
     def linearise(self, x: Array) -> tuple[float, Array]:
-        return self.response.linearise(x, self.box)
+        """From the root LP's point every variable moves, so the joint sums grow with the problem.
+
+        Their ReLUs are then outside what training has met, and only the slopes there are trusted.
+        """
+        prediction, slopes = self.response.linearise(x, self.box)
+        if self.anchor is None:
+            _, slopes = self.response.linearise(self.graph.origin, self.box)
+        return prediction, slopes
 
     def circuit(self, box: Variables, deadline: float, max_units: float) -> Circuit:
         return self.response.circuit(box, max_units)
