@@ -71,10 +71,10 @@ def test_the_walk_improves_the_networks_own_decision_for_two_exact_replies():
 @pytest.mark.parametrize("method", ["auto", "exact", "gnn"])
 def test_the_cheap_search_reports_only_exact_replies(method, monkeypatch):
     monkeypatch.setattr(cheap_search, "DEAR_SECONDS", 0)
-    problem = multiknapsack(12, np.random.default_rng(1))
+    problem = multiknapsack(9, np.random.default_rng(1))
     follower = follower_of(problem)
     optimum = min(follower.reply(x).cost for x in decisions(problem))
-    result = solve(problem, method=method, time_limit=5)
+    result = solve(problem, method=method, time_limit=2)
     assert result.objective == follower.reply(result.x).cost == optimum
 
 

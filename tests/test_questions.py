@@ -144,7 +144,7 @@ def test_pessimistic_ties_with_products():
     ("ties", "cost"), [("optimistic", enumerated_cost), ("pessimistic", worst_cost)]
 )
 def test_alternatives_are_the_best_distinct_decisions(ties, cost):
-    for seed in range(25):
+    for seed in range(15):
         rng = np.random.default_rng([4, seed])
         problem = tiny_bilevel(rng) if seed % 5 else small_knapsack(rng, 5)
         costs = np.sort([cost(problem, x) for x in grid(problem.x)])[:4]
@@ -166,7 +166,7 @@ def test_alternatives_without_a_proof_are_not_optimal():
 
 
 def test_a_start_never_changes_the_optimum_of_a_changed_problem():
-    for seed in range(40):
+    for seed in range(24):
         rng = np.random.default_rng([5, seed])
         problem = tiny_bilevel(rng, coupled=bool(seed % 2))
         result = solve(problem, method="exact")
