@@ -390,3 +390,12 @@ def test_check_allows_for_eight_printed_digits_and_no_more():
         check(problem, {"x0": x, "y0": 0.66666667}, -999.33333, False, np.inf)
     with pytest.raises(InputError, match="not optimal"):
         check(problem, {"x0": 999.33333, "y0": 0.66}, None, False, np.inf)
+
+
+def test_an_unbounded_optimistic_problem_proves_nothing_of_the_pessimistic_one(monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(pessimistic, "_with_level", interrupt)
+    result = solve(with_idle_variable(1, np.inf, [1, 0, -1]), method="exact", ties="pessimistic")
+    assert (result.status, result.message) == ("unknown", "interrupted")

@@ -77,6 +77,7 @@ def _search(method: Method, solve: Solve, request: Request, results: list[Result
         request = replace(request, start=None if solve.best is None else solve.best.x, rough=True)
     if (weighted := _with_weights(problem, request.end)) is not None:
         results.append(method(weighted, request))
+        solve.notes.unbounded = results[0].status == "unbounded"
         _take_worst_reply(solve, results[0])
     elif problem.products:
         raise InputError(
@@ -105,6 +106,7 @@ def _by_level(method: Method, solve: Solve, request: Request, results: list[Resu
     results.append(
         last := method(lifted, replace(request, start=start, rough=True, earlier=earlier))
     )
+    solve.notes.unbounded = first.status == last.status == "unbounded"
     if last.x is not None:
         _try(solve, last.x[: len(problem.x)], last)
 
@@ -127,7 +129,6 @@ def _combined(solve: Solve, results: list[Result]) -> Result:
         return result_of(solve)
     last, worst = results[-1], solve.best
     solve.prove(last.memory.findings[0].bound)
-    solve.notes.unbounded = all(result.status == "unbounded" for result in results)
     solve.notes.message = solve.notes.message or last.message
     own = result_of(solve)
     if solve.best is not worst and solve.best is not None:
