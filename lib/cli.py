@@ -16,6 +16,7 @@ from . import __version__
 from .core import interrupts
 from .core.console import UNUSABLE, fill_closed_streams
 from .core.console import say as say
+from .core.imports import import_sparingly
 lazy from .core.errors import FAILURES, InputError, describe
 lazy from .core.parallel import all_cores, one_blas_thread
 
@@ -101,6 +102,8 @@ def begin() -> None:
     fill_closed_streams()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # or it starts threads that `one_blas_thread` idles
+    import_sparingly("scipy.sparse.csgraph")
 
 
 def exit_status(main: Callable[[], int]) -> int:

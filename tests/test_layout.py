@@ -48,3 +48,18 @@ def test_the_stages_start_without_the_slow_libraries():
     code = "import sys, ablate, analyze; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split()
     assert not {"pulp", "tqdm", "matplotlib"} & set(loaded)
+
+
+def test_a_command_puts_off_unused_modules_and_they_still_load_when_needed():
+    code = """
+import sys
+from lib import cli
+cli.begin()
+from lib import read, solve
+solve(read("examples/instances/depot.mps"))
+assert not {"pytest", "orloge"} & set(sys.modules)
+assert sys.get_lazy_imports() == "normal" and sys.get_lazy_imports_filter() is None
+from pulp.core.lp_stats import orloge
+assert orloge.__name__ in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)
