@@ -7,6 +7,8 @@ from collections.abc import Generator, Iterator
 from .solve import Solve
 from .structure import Structure
 
+type Pausing[T] = Generator[None, None, T]  # a part of a step's work, with a result
+
 
 class Step(ABC):
     """One object serves one solve. It offers solutions to it and, if it `proves`, bounds."""

@@ -9,7 +9,7 @@ This is the Dantzig-Wolfe reformulation, with all of its columns listed.
 """
 
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -18,7 +18,7 @@ from ..bilevel.blocks import Block
 from ..bilevel.follower import Follower
 from ..bilevel.leader import Domain
 from ..bilevel.solve import Solve
-from ..bilevel.step import Step
+from ..bilevel.step import Pausing, Step
 from ..bilevel.structure import Structure
 from ..bilevel.ties import break_ties
 from ..core.arrays import Array
@@ -97,7 +97,7 @@ def _costs_by_listing(block: Bilevel, decisions: Array) -> Array | None:
 
 def _costs_by_solving(
     solve: Solve, block: Bilevel, decisions: Array, seconds: float
-) -> Generator[None, None, Array | None]:
+) -> Pausing[Array | None]:
     """The same by solves. None once they have taken more than `seconds` each."""
     if block.y.least(block.g) == -np.inf:  # one block's unbounded cost would not be the problem's
         return None

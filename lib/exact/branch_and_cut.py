@@ -1,13 +1,13 @@
 """The prover that searches the tree. It ends where one run of a solver is no proof."""
 
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 
 import numpy as np
 
 from ..bilevel.solve import Solve
-from ..bilevel.step import Step
+from ..bilevel.step import Pausing, Step
 from ..bilevel.structure import Structure
 from ..bilevel.turns import surviving
 from ..core import tolerances
@@ -41,7 +41,7 @@ class BranchAndCut(Step):
             while (yield from self._search(solve, box)):
                 pass
 
-    def _search(self, solve: Solve, box: Variables) -> Generator[None, None, bool]:
+    def _search(self, solve: Solve, box: Variables) -> Pausing[bool]:
         """Returns whether to start again, as the incumbent has left the master badly scaled."""
         master = Master(solve, box, sos1=True)
         if master.delicate or not (box.finite or _suits_sos1_alone(master)):

@@ -4,13 +4,13 @@ A swap takes one variable out of the decision and fills up greedily. When no swa
 part of the best decision is replaced, as in iterated local search.
 """
 
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
 from ..bilevel.leader import Domain
 from ..bilevel.solve import Solve
-from ..bilevel.step import Step
+from ..bilevel.step import Pausing, Step
 from ..bilevel.structure import Structure
 from ..core.arrays import Array, ratio, row_index
 from ..core.tolerances import LP_FEASIBILITY, with_rounding
@@ -18,8 +18,6 @@ from ..core.tolerances import LP_FEASIBILITY, with_rounding
 CANDIDATES = 300  # for one addition: those that break the relaxed reply's rows most
 SHORTLIST = 40  # the best of them, which are tried again for the next addition
 PATIENCE = 30  # restarts without a new best, after which the other steps use the time better
-
-type Search[T] = Generator[None, None, T]  # it pauses after each LP
 
 
 class RelaxedSearch(Step):
@@ -54,7 +52,7 @@ class Swaps:
         self.limit = with_rounding(limit, np.diff(self.rows.indptr))
         self.costs: dict[bytes, float] = {}
 
-    def descend(self, x: Array) -> Search[tuple[Array, float]]:
+    def descend(self, x: Array) -> Pausing[tuple[Array, float]]:
         x, cost = yield from self.fill(x)
         waiting = self.removals(x)
         while waiting:
@@ -63,7 +61,7 @@ class Swaps:
                 x, cost, waiting = other, its_cost, self.removals(other)
         return x, cost
 
-    def fill(self, x: Array) -> Search[tuple[Array, float]]:
+    def fill(self, x: Array) -> Pausing[tuple[Array, float]]:
         """Add the best variable that fits, for as long as that gains or a row asks for more."""
         poor = np.zeros(len(x), bool)
         while True:

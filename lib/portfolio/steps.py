@@ -18,8 +18,9 @@ from ..exact.ranked_replies import RankedReplies
 from ..exact.root_bound import RootBound
 from ..exact.table import KnapsackTable
 from ..local.cheap_search import CheapSearch
-from ..local.dual_start import ROUNDS, DualStart
+from ..local.dual_start import DualStart
 from ..local.least_decision import LeastDecision
+from ..local.linearisation import SuccessiveLinearisation
 from ..local.price_search import PriceSearch
 from ..local.relaxed_search import RelaxedSearch
 from ..local.search import Refinement
@@ -38,10 +39,11 @@ def all_steps(score: Scorer) -> list[Step]:
             BranchAndCut(),
             CuttingPlanes(),
         ),
-        DualStart(ROUNDS),
+        DualStart(),
         LeastDecision(),
         CheapSearch(score),
         Refinement(score),
+        SuccessiveLinearisation(),
         RelaxedSearch(),
         DualReformulation(exact=False),
         GuessedDual(),
