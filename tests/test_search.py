@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import games
 import numpy as np
 import pytest
 from helpers import (
@@ -20,10 +21,13 @@ from lib.bilevel.pool import CutPool
 from lib.bilevel.sensitivity import Violation, duals_from
 from lib.bilevel.solve import Solve
 from lib.bilevel.structure import Structure
+from lib.core.errors import OutOfTime
 from lib.embed.surrogate import surrogate_of
 from lib.gnn.model import new_network
 from lib.learning.generators import cover, indep, multiknapsack, regulator, shared_rows
 from lib.local.cut_descent import descend_on_cuts
+from lib.local.dual_start import DualStart
+from lib.local.linearisation import SuccessiveLinearisation
 from lib.local.moves import dual_scorer, ranked_moves
 from lib.local.screen import screen_for
 from lib.local.search import LocalSearch
@@ -126,3 +130,30 @@ def test_descent_on_cuts_repairs_only_decisions_that_no_known_cut_rules_out():
     for count, reply in enumerate(replies[1:], 1):
         bound = pool.at(reply.x)[:count].max(axis=0).sum()
         assert bound < min(earlier.cost for earlier in replies[:count]) and bound <= reply.cost
+
+
+def test_successive_linearisation_reaches_optima_that_the_roots_duals_miss():
+    missed = 0
+    for seed in range(12):
+        problem, _, _, costs = games.valued(games.switching, seed)
+        DualStart().run(search := Solve(problem), np.inf)
+        missed += search.cost > costs.min() + 1e-6
+        SuccessiveLinearisation().run(search, np.inf)
+        assert search.cost == pytest.approx(costs.min()), seed
+    assert missed >= 2
+
+
+def test_a_root_that_runs_out_of_time_keeps_the_point_that_it_has_reached(monkeypatch):
+    relaxation = follower_of(indep(30, np.random.default_rng(0))).relaxation
+    solve_at, points = relaxation.at, []
+
+    def two_in_time(x, deadline):
+        if len(points) == 2:
+            raise OutOfTime
+        points.append(x)
+        return solve_at(x, deadline)
+
+    monkeypatch.setattr(relaxation, "at", two_in_time)
+    with pytest.raises(OutOfTime):
+        relaxation.root(deadline=0)
+    assert relaxation.root().x is points[1]

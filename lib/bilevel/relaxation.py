@@ -1,5 +1,6 @@
 """The follower's LP relaxation. Its duals describe the nodes, and guide the heuristics."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -89,6 +90,7 @@ class LpRelaxation:
 
         They can stall on a plateau, so there are two starts: an even spread of the budget, and the
         variables that share rows with the follower's largest profits. The lower LP value wins.
+        Where the LPs are slow, the point that has been reached at the deadline stands.
         """
         problem, budget = self.problem, self.structure.budget
         x, rows, span = problem.x, problem.follower, problem.x.upper - problem.x.lower
@@ -98,21 +100,25 @@ class LpRelaxation:
         exposure = (rows.on_x != 0).T @ ((rows.on_y != 0) @ profits)
         aimed = even + DAMPING * (fractional_knapsack(exposure, cost, room)[0] - even)
 
-        def descend(share: Array) -> Root | None:
-            found = None
+        def descend(share: Array) -> Iterator[Root]:
             for _ in range(ROOT_STEPS):
                 seconds_left(deadline)
                 if (lp := self.at(point := x.lower + share * span, deadline)) is None:
-                    break
+                    return
                 damage = columns @ lp.duals
                 response, budget_dual = fractional_knapsack(damage * span, cost, room)
-                found = Root(point, lp.duals, lp.y, damage, budget_dual)
+                yield Root(point, lp.duals, lp.y, damage, budget_dual)
                 if np.abs(response - share).max() < SETTLED:
-                    break
+                    return
                 share = share + DAMPING * (response - share)
-            return found
 
-        columns = rows.on_x.T
+        columns, ends = rows.on_x.T, dict[int, Root]()
+        try:
+            for number, start in enumerate((even, aimed)):
+                for root in descend(start):
+                    ends[number] = root
+        except OutOfTime:
+            if not ends:
+                raise
         nothing = Root(x.lower + even * span, np.zeros(len(rows)), 0 * problem.q, 0 * span, 0.0)
-        ends = filter(None, map(descend, (even, aimed)))
-        return min(ends, key=lambda root: problem.q @ root.y, default=nothing)
+        return min(ends.values(), key=lambda root: problem.q @ root.y, default=nothing)

@@ -26,13 +26,18 @@ def walk(solve: Solve, score: Scorer, start: Array, steps: int) -> Array:
     until = now + WALK_SHARE * (solve.deadline - now)
     if (anchor := cheap.repair(start)) is None:
         return start
-    for step, stride in zip(range(steps), cycle(strides_for(solve.problem)), strict=False):
-        if step - last_gain > PATIENCE or time.perf_counter() > until:
+    strides, last_move = strides_for(solve.problem), -1
+    for step, stride in zip(range(steps), cycle(strides), strict=False):
+        is_stuck = step - last_move > len(strides)
+        if is_stuck or step - last_gain > PATIENCE or time.perf_counter() > until:
             break
         estimate = score(anchor, cheap.latest_replies(), solve.deadline)
         moves = ranked_moves(solve.structure, anchor.x, estimate, stride)
         ranked = (moves.decisions(np.array([rank]))[0] for rank in range(len(moves)))
         x = next((x for x in map(solve.problem.x.snap, ranked) if not cheap.has_tried(x)), None)
-        if x is not None and (reply := cheap.repair(x)) is not None:
+        if x is None:
+            continue
+        last_move = step
+        if (reply := cheap.repair(x)) is not None:
             anchor, last_gain = reply, step if reply is cheap.best else last_gain
     return start if cheap.best is None else cheap.best.x

@@ -21,7 +21,7 @@ from ..local.least_decision import LeastDecision
 from ..solvers.certify import GOOD_SECONDS
 from .orientation import Complemented, keeping
 from .ranking import Ranking
-from .schedule import PROOF_SECONDS, TURN_SECONDS, take_turns
+from .schedule import PROOF_SECONDS, TURN_SECONDS, is_near, take_turns
 from .steps import all_steps, steps_for_products
 
 # For the first decision: enough for the network on all but huge problems, and little of the whole.
@@ -46,12 +46,13 @@ def run_portfolio(solve: Solve, model: Model | None, solver: Any, limited: bool)
                 else all_steps(ranking)
             )
             steps = [step for step in steps if step.applies(inner.structure)]
-        unfinished = _lead(inner, steps, limited)
-        if not inner.done:
+        unfinished, patient = _lead(inner, steps, limited), limited or model is None
+        is_late = not patient and time.perf_counter() > solve.start + FIRST_SECONDS_UNLIMITED
+        if not (inner.done or (is_late and is_near(inner))):
             _first_solution(solve, ranking, model, solver, limited)
         with turn(inner, "presolve"):
             inner.prove(inner.structure.least_cost)
-        take_turns(inner, unfinished, patient=limited or model is None)
+        take_turns(inner, unfinished, patient)
     finally:
         for step in steps:
             step.close()

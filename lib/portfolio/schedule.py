@@ -115,15 +115,19 @@ def _gap_is_under(solve: Solve, limit: float) -> bool:
     return (gap := solve.progress.gap) is not None and gap < limit
 
 
+def is_near(solve: Solve) -> bool:
+    return _gap_is_under(solve, NEAR_GAP)
+
+
 def _patience(solve: Solve, moves_left: bool) -> float:
     """The local search gets its usual seconds, or fewer if it runs out; the rest as long again."""
     elapsed = time.perf_counter() - solve.start
     searched = max(elapsed, SEARCH_SECONDS) if moves_left else elapsed
-    return searched + max(searched, LEAST_WAIT)
+    return min(searched + max(searched, LEAST_WAIT), PROOF_SECONDS if is_near(solve) else np.inf)
 
 
 def _wait_for_proof(solve: Solve) -> float:
     """A narrow gap is worth more seconds, for as long as the bound is not stuck."""
-    if not _gap_is_under(solve, NEAR_GAP):
+    if not is_near(solve):
         return 0.0
     return min(solve.raised_at - solve.start + STUCK_SECONDS, PROOF_SECONDS)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..bilevel.result import Result
 from ..bilevel.worst import extreme_reply, row_at_risk
-from ..core.errors import OutOfTime, SolverError, Unbounded
+from ..core.errors import OutOfTime, SolverError, Unbounded, seconds_left
 from ..core.problem import Bilevel, Reply
 
 
@@ -14,6 +14,7 @@ def with_worst_objective(problem: Bilevel, result: Result, deadline: float) -> R
     assert result.x is not None and result.y is not None
     reply = Reply(result.x, result.y, float(problem.q @ result.y), np.nan)
     with suppress(OutOfTime, SolverError):
+        seconds_left(deadline)
         try:
             y = extreme_reply(problem, reply, problem.g, deadline)
             worst = problem.reported(problem.f @ reply.x + problem.g @ y)
