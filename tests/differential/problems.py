@@ -33,6 +33,7 @@ class Model:
     cost: list = field(default_factory=list)
     profit: list = field(default_factory=list)
     rows: list = field(default_factory=list)
+    products: list = field(default_factory=list)  # (w, k, j) says that v_w = v_k·v_j
     linking: int = 0
     leader: int = 0
 

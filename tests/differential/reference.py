@@ -4,6 +4,8 @@ Nothing here uses the product's code. Of the two solvers' points, the better one
 rows counts, so both would have to miss an optimum.
 """
 
+from functools import cache
+
 import highspy
 import numpy as np
 import pyscipopt
@@ -30,13 +32,22 @@ def by_highs(cost, matrix, low, high, lower, upper, integer):
     return np.array(highs.getSolution().col_value) if solved else None
 
 
-def by_scip(cost, matrix, low, high, lower, upper, integer):
+@cache
+def the_scip():
+    """A new one takes longer to set up than most of these problems take to solve."""
     scip = pyscipopt.Model()
     scip.hideOutput()
     scip.setParam("numerics/feastol", 1e-7)
     scip.setParam("limits/nodes", 100_000)  # on a rare thin problem it branches without end
     scip.setHeuristics(pyscipopt.SCIP_PARAMSETTING.OFF)
     scip.setSeparating(pyscipopt.SCIP_PARAMSETTING.OFF)
+    return scip
+
+
+def by_scip(cost, matrix, low, high, lower, upper, integer):
+    scip = the_scip()
+    scip.freeProb()
+    scip.createProbBasic()
     columns = zip(integer, lower, upper, cost, strict=True)
     v = [scip.addVar(vtype="I" if i else "C", lb=a, ub=b, obj=c) for i, a, b, c in columns]
     for row, a, b in zip(matrix, low, high, strict=True):
@@ -61,34 +72,54 @@ def least(cost, rows, box):
     return min((cost @ point for point in rounded if meets(point, *rows)), default=np.inf)
 
 
-def rows_of(model, chosen):
-    matrix = np.zeros((len(chosen), len(model.lower)))
+def rows_of(model, chosen, x):
+    """With a row for each product, which is linear at this x."""
+    matrix = np.zeros((len(chosen) + len(model.products), len(model.lower)))
     for i, row in enumerate(chosen):
         matrix[i, list(row.terms)] = list(row.terms.values())
-    return matrix, np.array([row.low for row in chosen]), np.array([row.high for row in chosen])
+    for i, (w, k, j) in enumerate(model.products, len(chosen)):
+        matrix[i, [w, j]] = 1, -x[k]
+    sides = [(row.low, row.high) for row in chosen] + [(0, 0)] * len(model.products)
+    return matrix, *np.transpose(sides).astype(float)
 
 
-def true_costs(model):
+def with_row(rows, terms, low):
+    matrix, lows, highs = rows
+    return np.vstack([matrix, terms]), np.append(lows, low), np.append(highs, np.inf)
+
+
+def true_costs(model, pessimistic=False):
     """x → (φ(x), the leader's least cost), for each decision to which the follower has a reply."""
     cost, profit = np.array(model.cost, float), np.array(model.profit, float)
-    own = rows_of(model, [row for row in model.rows if row.follower])
-    matrix, low, high = rows_of(model, model.rows)
+    own = [row for row in model.rows if row.follower]
     zero_sum = model.leader == model.linking and (cost == profit)[model.leader :].all()
     coupled = any(max(row.terms) >= model.leader for row in model.rows if not row.follower)
     found = {}
     for x in model.decisions():
         lower, upper = np.array([model.lower, model.upper], float)
         lower[: len(x)] = upper[: len(x)] = x
-        box = lower, upper, np.array(model.integer)
-        if (phi := -least(-profit, own, box)) == -np.inf:
-            continue
-        if zero_sum and not coupled:
-            found[x] = phi, cost[: len(x)] @ x + phi
+        box, rows = (lower, upper, np.array(model.integer)), rows_of(model, own, x)
+        if (phi := -least(-profit, rows, box)) == -np.inf:
             continue
         floor = phi - 1e-12 * abs(phi)
-        optimal = np.vstack([matrix, profit]), np.append(low, floor), np.append(high, np.inf)
-        found[x] = phi, least(cost, optimal, box)
+        if zero_sum and not coupled:
+            found[x] = phi, cost[: len(x)] @ x + phi
+        elif pessimistic:
+            found[x] = phi, worst_cost(model, x, with_row(rows, profit, floor), box)
+        else:
+            optimal = with_row(rows_of(model, model.rows, x), profit, floor)
+            found[x] = phi, least(cost, optimal, box)
     return found
+
+
+def worst_cost(model, x, optimal, box):
+    """Over the `optimal` replies; infinite if one of them breaks a row of the leader's."""
+    is_y = np.arange(len(model.cost)) >= model.leader
+    leaders = rows_of(model, [row for row in model.rows if not row.follower], x)
+    for terms, high in zip(leaders[0], leaders[2], strict=True):
+        if terms[is_y].any() and -least(-terms, optimal, box) > high + TOLERANCE:
+            return np.inf
+    return least(model.cost * ~is_y, leaders, box) - least(-1.0 * is_y * model.cost, optimal, box)
 
 
 def false_claim(model, truth, result):
@@ -102,7 +133,7 @@ def false_claim(model, truth, result):
     if result.x is None:
         return None
     point, x = np.append(result.x, result.y), tuple(result.x[: model.linking])
-    if x not in truth or not meets(point, *rows_of(model, model.rows)):
+    if x not in truth or not meets(point, *rows_of(model, model.rows, x)):
         return f"a solution that breaks a row, at {x}"
     phi, cost = truth[x]
     if point @ model.profit < phi - TOLERANCE * (abs(phi) + 100):

@@ -7,9 +7,10 @@ import numpy as np
 
 from lib import InputError, evaluate, solve
 
-from . import problems, reference, twins
+from . import problems, reference, several, twins
 
-KINDS = 3 * problems.KINDS + twins.KINDS[:2] + 3 * problems.KINDS + twins.KINDS[2:]
+COMMON = 2 * problems.KINDS + 2 * several.KINDS
+KINDS = 2 * COMMON + twins.KINDS
 
 
 @dataclass(frozen=True)
@@ -26,13 +27,19 @@ def trial(seed, **options):
         result, fault = compare(kind, seed, options)
     except Exception as error:
         return Verdict(kind.__name__, "error", repr(error))
-    return Verdict(kind.__name__, result.status, fault or result.message)
+    failure = None if result.status == "infeasible" else result.message  # else it gives the cause
+    return Verdict(kind.__name__, result.status, fault or failure)
 
 
 def against_enumeration(kind, seed, options):
-    model = kind(rng := np.random.default_rng([11, seed]))
-    result = solve(model.problem(rescaled=rng.random() < 0.25), **options)
-    return result, reference.false_claim(model, reference.true_costs(model), result)
+    rng, pessimistic = np.random.default_rng([11, seed]), kind is several.ties
+    if kind in several.KINDS:
+        model, problem = kind(rng)
+    else:
+        model = kind(rng)
+        problem = model.problem(rescaled=rng.random() < 0.25)
+    result = solve(problem, ties="pessimistic" if pessimistic else "optimistic", **options)
+    return result, reference.false_claim(model, reference.true_costs(model, pessimistic), result)
 
 
 def against_twin(kind, seed, options):
