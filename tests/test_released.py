@@ -17,7 +17,7 @@ from lib.learning.ledger import Ledger
 RELEASED = ROOT / "tests" / "released"
 
 
-@pytest.mark.parametrize("version", [1, 3])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_dataset_opens_with_labels_that_still_hold(version):
     data = load_dataset([RELEASED / f"version{version}_data.npz"])
     assert len(data.groups) == len(data.problems) == 10
@@ -26,7 +26,9 @@ def test_a_dataset_opens_with_labels_that_still_hold(version):
         assert group.follower_value.tolist() == costs
 
 
-@pytest.mark.parametrize(("version", "prediction"), [(1, 4.37703948), (3, 4.03252627)])
+@pytest.mark.parametrize(
+    ("version", "prediction"), [(1, 4.37703948), (2, 3.92836126), (3, 4.03252627)]
+)
 def test_a_model_predicts_what_it_did_when_written(version, prediction):
     model = load_model(RELEASED / f"version{version}_model.npz")
     graph = graph_of(read(INSTANCES / "knapsack.ki"), model.settings)
