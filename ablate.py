@@ -47,9 +47,8 @@ from train import fit
 
 PRESETS = ("paper", "default")
 SET_NETWORK = "Neur2BiLO's set network"
-ALONE = frozendict[str, Any](
-    refine=0, walk=0
-)  # the studies compare networks, so none takes further steps
+# The studies compare networks, so none walks.
+ALONE = frozendict[str, Any](refine=0, walk=0)
 REFINED = frozendict(refine=LEAST_SOLVES, walk=0)
 FULL = frozendict(refine=0, walk=0, search="full")
 PLAIN = frozendict(refine=0, walk=0, formulation="plain")
@@ -320,10 +319,8 @@ def main() -> int:
             distinct = {trial.file: trial for trial in trials}
             runs = ordered_map(partial(run_once, folder), distinct.values(), executor)
             done = dict(zip(distinct, progress_bar(runs, name, len(distinct)), strict=True))
-            results, counts = (
-                [done[trial.file] for trial in trials],
-                [trial.count for trial in trials],
-            )
+            results = [done[trial.file] for trial in trials]
+            counts = [trial.count for trial in trials]
             columns = {key: np.concatenate([part[key] for part in results]) for key in results[0]}
             columns["method"] = np.repeat([trial.method for trial in trials], counts)
             columns["model"] = np.repeat(

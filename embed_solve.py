@@ -193,9 +193,8 @@ class NetworkSolve:
         """5. Keep x, and solve the follower exactly. `Solve` checks the rows and φ(x) = q·y."""
         solve = self.solve
         if (reply := solve.repair(x)) is not None and reply.cost < np.inf:
-            if not (
-                self.walked and self.own and self.own.cost < reply.cost
-            ):  # a walk keeps its best
+            kept = self.own if self.walked else None  # a walk keeps its best decision
+            if kept is None or reply.cost <= kept.cost:
                 self.own, solve.notes.network_cost = reply, reply.cost
             if reply is solve.best and solve.notes.found_by != "start":
                 solve.notes.found_by = step

@@ -1,7 +1,6 @@
 """The default method against its control and MibS, on problems of every kind."""
 
 import importlib.util
-from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +8,7 @@ from measuring import WORK, gaps, show
 
 from lib.baselines.mibs import mibs_binary
 from lib.files.solution import solution_paths, write_solution
+from lib.portfolio.ranking import network_seconds
 from lib.studies.tables import number
 
 SETS = {"library": 20, "applications": 20, "families": 3}  # seconds an instance
@@ -32,11 +32,6 @@ def check(cases, runs):
         assert not (bound > 1e-3 or settled and found < -1e-3), f"{case.name} disagrees"
 
 
-def network_seconds(result):
-    timings = Counter(result.timings)
-    return timings["network"] + timings["ranking"] - timings["anchor"] - timings["repair"]
-
-
 def general(bench):
     for folder, seconds in SETS.items():
         cases, methods = bench.cases(folder), [m for m in NAMES if m != "mibs" or mibs_binary()]
@@ -58,7 +53,11 @@ def general(bench):
                 for i in np.flatnonzero(chosen)
             ]
             notes += [f"{what}: {', '.join(names)}."] * bool(names)
-        shares = [network_seconds(r) / seconds for r, _ in runs["auto"] if r.found_by not in RANKED]
+        shares = [
+            network_seconds(r.timings) / seconds
+            for r, _ in runs["auto"]
+            if r.found_by not in RANKED
+        ]
         over = np.greater(shares, 0.05).sum()
         notes.append(
             f"Where another step found the solution, the network took {np.mean(shares or 0):.1%} "

@@ -147,7 +147,7 @@ def _with_remarks(problem: Bilevel, result: Result, ties: str, began: float, end
     structure, now, pessimistic = Structure(problem), time.perf_counter(), ties == "pessimistic"
     deadline = min(now + max(now - began, LEAST_FOR_REMARKS), end + PAST_THE_LIMIT)
     try:
-        if pessimistic or (structure.zero_sum and not structure.coupled):
+        if pessimistic or structure.value_decides:
             result = result.amended(worst_objective=result.objective)
         elif result.x is not None and result.message != INTERRUPTED:
             with timed(result.timings, "ties"):

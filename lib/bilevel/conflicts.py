@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -34,26 +35,19 @@ def shrunk(conflict: Array, clashes: Callable[[Array], bool], deadline: float) -
     return conflict
 
 
-def clashing_rows(
-    problem: Bilevel, rows: Array, deadline: float, shrink: bool = True
-) -> Array | None:
-    """Some of these that no x and y within their bounds can meet; None if all can be met.
-
-    The leader's rows are numbered first, and then the follower's.
-    """
+def rows_clash(problem: Bilevel, rows: Array, deadline: float) -> bool:
+    """Whether no x and y within their bounds meet them. The leader's rows are numbered first."""
     count = len(problem.leader)
+    leader = problem.leader[rows[rows < count]]
+    follower = problem.follower[rows[rows >= count] - count]
+    model, _, _ = high_point(with_envelope(replace(problem, leader=leader, follower=follower)))
+    return not is_feasible(model, deadline)
 
-    def clashes(chosen: Array) -> bool:
-        leader = problem.leader[chosen[chosen < count]]
-        follower = problem.follower[chosen[chosen >= count] - count]
-        some = replace(problem, leader=leader, follower=follower)
-        return not is_feasible(
-            high_point(with_envelope(some) if some.products else some)[0], deadline
-        )
 
-    if not clashes(rows):
-        return None
-    return shrunk(rows, clashes, deadline) if shrink else rows
+def clashing_rows(problem: Bilevel, rows: Array, deadline: float) -> Array | None:
+    """Few of these that clash; None if all can be met."""
+    clashes = partial(rows_clash, problem, deadline=deadline)
+    return shrunk(rows, clashes, deadline) if clashes(rows) else None
 
 
 def all_of(problem: Bilevel, rows: Array, whose: str = "") -> str:

@@ -16,7 +16,6 @@ from ..solvers.packing import branch_on_packing, solve_packing
 from ..solvers.warm import WarmStart
 from .blocks import Block
 from .leader import high_point
-from .mending import MAX_DENSE
 from .structure import Structure
 
 
@@ -89,14 +88,11 @@ class FollowerMilp:
     def _packing(self, x: Array, profit: Array, deadline: float, second_opinion: bool) -> Array:
         """By the algorithms for 0-1 packings of several rows, where they apply."""
         packing = self.structure.interdiction
-        if not (packing and packing.is_packing and packing.is_binary) or packing.is_knapsack:
-            raise TooManyStates
-        # With more rows than items, as in an independent set, the LP bound prunes too little.
-        if len(packing.capacity) > min(len(profit), MAX_DENSE / len(profit)):
+        if not packing or packing.is_knapsack or packing.few_rows is None:
             raise TooManyStates
         profit = profit * packing.upper * packing.unblocked(x)
         try:  # this lists the packings itself, so it needs no second opinion
-            return solve_packing(profit, packing.use.toarray(), packing.capacity, deadline)
+            return solve_packing(profit, packing.few_rows, packing.capacity, deadline)
         except TooManyStates:
             if second_opinion:
                 raise

@@ -12,6 +12,8 @@ from ..core.arrays import Array, Sparse
 from ..core.problem import Bilevel
 from ..core.tolerances import with_rounding
 
+MAX_DENSE = 100_000  # rows × items, up to which a packing's matrix is worth holding dense
+
 
 @dataclass(frozen=True)
 class Interdiction:
@@ -33,8 +35,22 @@ class Interdiction:
         return bool(self.allows_zero and (self.use.data >= 0).all() and self.upper.max() < np.inf)
 
     @property
+    def is_binary_packing(self) -> bool:
+        return self.is_packing and self.is_binary
+
+    @property
     def is_knapsack(self) -> bool:
-        return self.is_packing and self.is_binary and len(self.capacity) <= 1
+        return self.is_binary_packing and len(self.capacity) <= 1
+
+    @cached_property
+    def few_rows(self) -> Array | None:
+        """Those of a 0-1 packing, dense, if the LP bound can guide a listing of its solutions.
+
+        With more rows than items, as in an independent set, that bound prunes too little.
+        """
+        rows, items = self.use.shape
+        fits = self.is_binary_packing and rows <= min(items, MAX_DENSE / items)
+        return self.use.toarray() if fits else None
 
     @cached_property
     def weight(self) -> Array:

@@ -16,9 +16,9 @@ from ..core.arrays import Array, Sparse, row_index, unlocked
 from ..core.problem import Bilevel
 from ..core.tolerances import sum_error
 from .blocking import Blocking
+from .interdiction import MAX_DENSE
 from .structure import Structure
 
-MAX_DENSE = 100_000  # rows × items, up to which a packing's matrix is worth holding dense
 MAX_ADDED = 100  # units that are added to a reply, as each takes a pass over the matrix
 MAX_DEPENDENCIES = 1e7  # a reply's items × their links; past that, all depend on each item
 NEGLIGIBLE = 1e-9  # of all losses: a smaller one is a solver's noise, and counts as certain

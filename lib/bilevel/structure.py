@@ -47,6 +47,11 @@ class Structure:
         g, q = self.problem.g, self.problem.q
         return bool(np.allclose(g, self.kappa * q, rtol=tolerances.ZERO_SUM, atol=0))
 
+    @property
+    def value_decides(self) -> bool:
+        """Whether φ(x) is all that matters to the leader, so that no tie between replies does."""
+        return self.zero_sum and not self.coupled
+
     @cached_property
     def linking(self) -> Array:
         """Which leader variables occur in the follower's rows, or in a product."""
@@ -66,7 +71,7 @@ class Structure:
     def zero_sum_packing(self) -> Interdiction | None:
         """The interdiction, if it is of a packing, with opposed objectives and no coupling rows."""
         found = self.interdiction
-        return found if found and found.is_packing and self.zero_sum and not self.coupled else None
+        return found if found and found.is_packing and self.value_decides else None
 
     @cached_property
     def components(self) -> Blocks:
@@ -113,7 +118,7 @@ class Structure:
     @property
     def projectable(self) -> bool:
         """Whether interdiction cuts on x and the follower's value are all that a master needs."""
-        return self.zero_sum and not self.coupled and self.mending is not None
+        return self.value_decides and self.mending is not None
 
     @property
     def needs_few_cuts(self) -> bool:

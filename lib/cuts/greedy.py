@@ -12,7 +12,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..bilevel.mending import MAX_DENSE
+from ..bilevel.interdiction import MAX_DENSE
 from ..core.arrays import Array
 from .disjunction import Disjunction, row
 from .master import Master

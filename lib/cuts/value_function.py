@@ -140,10 +140,8 @@ def _broken_rows(problem: Bilevel, reply: Reply, margin: float) -> list[Inequali
     weakest: dict[tuple[bytes, bytes], Inequality] = {}
 
     def note(columns: Array, coefficients: Array, rise: float) -> None:
-        key, low = (
-            (columns.tobytes(), coefficients.tobytes()),
-            coefficients @ reply.x[columns] + rise,
-        )
+        key = columns.tobytes(), coefficients.tobytes()
+        low = coefficients @ reply.x[columns] + rise
         if key not in weakest or low < weakest[key].low:
             weakest[key] = Inequality(columns, coefficients, float(low))
 

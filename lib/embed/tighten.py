@@ -40,11 +40,8 @@ class Tightening:
         self, surrogate: Surrogate, domain: Domain, incumbent: Candidate, deadline: float
     ) -> None:
         self.surrogate, self.domain, self.incumbent = surrogate, domain, incumbent
-        self.structure, self.problem, self.deadline = (
-            surrogate.structure,
-            surrogate.problem,
-            deadline,
-        )
+        self.structure, self.problem = surrogate.structure, surrogate.problem
+        self.deadline = deadline
 
     def in_core(self) -> tuple[Variables, Ranges]:
         """A core around the incumbent, and its ranges.

@@ -74,10 +74,8 @@ class Branching:
     def __init__(self, solve: Solve, box: Variables) -> None:
         """The rows of both levels, then Σ linking x ≥ `least_sum`, then q·y ≥ a value."""
         problem, self.solve, self.integer = solve.problem, solve, box.integer
-        self.cost, self.linking = (
-            np.append(problem.f, problem.g),
-            np.flatnonzero(solve.structure.linking),
-        )
+        self.cost = np.append(problem.f, problem.g)
+        self.linking = np.flatnonzero(solve.structure.linking)
         own = [
             np.append(solve.structure.linking, 0 * problem.q),
             np.append(0 * problem.f, problem.q),

@@ -30,7 +30,7 @@ class Enumeration(Step):
         if (decisions := listed_decisions(structure)) is None:
             return
         # Breaking ties also sets the leader variables that the follower does not see.
-        ties_matter = structure.coupled or not (structure.zero_sum and structure.linking.all())
+        ties_matter = not (structure.value_decides and structure.linking.all())
         for done, x in enumerate(decisions + 0.0):
             start = time.perf_counter()
             if done >= SAMPLE and start + spent / done * (len(decisions) - done) > solve.limit:

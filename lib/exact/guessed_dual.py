@@ -37,11 +37,8 @@ class GuessedDual(Step):
 
     def work(self, solve: Solve) -> Iterator[None]:
         for guess in GUESSES:
-            (model, x), seconds, status = (
-                guessed_dual(solve.structure, guess),
-                FIRST_SECONDS,
-                "stopped",
-            )
+            model, x = guessed_dual(solve.structure, guess)
+            seconds, status = FIRST_SECONDS, "stopped"
             while status == "stopped":
                 outcome = guess_milp(model, min(time.perf_counter() + seconds, solve.last_moment))
                 if outcome.values is not None:

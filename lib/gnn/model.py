@@ -91,9 +91,8 @@ class Model:
     history: Array = field(default_factory=lambda: np.zeros((0, 2)))  # training, validation loss
     source: str = "unsaved"  # its path, or "shipped"
     best_epoch: int = 0  # whose weights these are, from 1; 0 if that is not known
-    comparison: Array = field(
-        default_factory=lambda: np.zeros((0, 3, 2))
-    )  # see learning/comparison.py
+    # See learning/comparison.py.
+    comparison: Array = field(default_factory=lambda: np.zeros((0, 3, 2)))
 
     def __post_init__(self) -> None:
         self.weights = np.where(np.abs(self.weights) < tolerances.TINY_WEIGHT, 0, self.weights)

@@ -11,7 +11,6 @@ import numpy as np
 from scipy import sparse
 
 from ..bilevel.follower import Follower
-from ..bilevel.mending import MAX_DENSE
 from ..bilevel.solve import Solve
 from ..core.arrays import Array, Sparse, row_index
 from ..core.errors import seconds_left
@@ -82,13 +81,15 @@ class CheapFollower:
     def __init__(self, follower: Follower) -> None:
         self.follower, self.problem = follower, follower.problem
         found = follower.structure.interdiction
-        self.packing = found if found and found.is_packing and found.is_binary else None
+        self.packing = found if found and found.is_binary_packing else None
         self.known = np.zeros((STARTS, len(self.problem.y)), np.float32)  # replies, for tabu search
         self.rng = np.random.default_rng(0)
 
     @property
     def is_heuristic(self) -> bool:
-        return self.conflicts is not None or self.dense_use is not None
+        if self.packing is None:
+            return False
+        return self.conflicts is not None or self.packing.few_rows is not None
 
     def reply(self, x: Array, deadline: float, effort: int = 1) -> Reply | None:
         y = self._packed(x, deadline, effort)
@@ -114,8 +115,8 @@ class CheapFollower:
                 self.remember(y)
             return y
         with suppress(TooManyStates):
-            if self.dense_use is not None:
-                return solve_packing(profit, self.dense_use, packing.capacity, deadline, beam)
+            if packing.few_rows is not None:
+                return solve_packing(profit, packing.few_rows, packing.capacity, deadline, beam)
         return None
 
     @cached_property
@@ -129,11 +130,3 @@ class CheapFollower:
             return None
         shared = sparse.triu(use.T @ use, 1) != 0
         return sparse.csr_array(shared + shared.T, dtype=np.float32)
-
-    @cached_property
-    def dense_use(self) -> Array | None:
-        """With few rows, the LP bound guides a beam."""
-        if self.packing is None:
-            return None
-        rows, items = self.packing.use.shape
-        return self.packing.use.toarray() if rows <= min(items, MAX_DENSE / items) else None

@@ -18,9 +18,7 @@ from .moves import Moves
 SHORTLIST = 48  # moves whose replies are guessed at once; that costs about one exact reply
 MAX_SHORTLISTS = 60  # a move that ranks lower still is not worth a guess
 UNSURE_CHOICE = 8  # where guesses are no bounds, they must not overrule the ranking by more
-MAX_ENTRIES = (
-    2_000_000  # decisions × items × rows; a larger greedy completion is slower than a solve
-)
+MAX_ENTRIES = 2_000_000  # decisions × items × rows; more make a guess slower than a solve
 
 
 def screen_for(solve: Solve) -> Screen:
@@ -49,10 +47,8 @@ class Screen:
         while True:
             if self.solve.structure.zero_sum and applied < len(self.replies):
                 paid = self.least_paid(applied, moves[alive])
-                floor[alive], applied = (
-                    np.maximum(floor[alive], own[alive] + paid),
-                    len(self.replies),
-                )
+                floor[alive] = np.maximum(floor[alive], own[alive] + paid)
+                applied = len(self.replies)
             alive = alive[floor[alive] < self.threshold]
             ranked = alive[np.argsort(change[alive], kind="stable")]
             if (choice := self.choose(moves, ranked, own, floor, guessed)) is None:

@@ -1,6 +1,7 @@
 """Who ranks the moves of the default method: the network while it helps, and else LP duals."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 
 from ..bilevel.estimates import Estimate, Scorer
 from ..bilevel.solve import Solve
@@ -10,7 +11,12 @@ from ..local.moves import dual_scorer
 
 NETWORK_SHARE = 0.04  # of the time limit: all that a network gets unless its moves gain
 REWARD = 3.0  # times its seconds up to a gain, as gains grow rarer
-FOLLOWERS_PARTS = "anchor", "repair"  # of the timing `network`: any method needs a first reply
+
+
+def network_seconds(timings: Mapping[str, float]) -> float:
+    """Without the exact replies to its decisions, as any method needs a first one."""
+    seconds = defaultdict(float, timings)
+    return seconds["network"] + seconds["ranking"] - seconds["anchor"] - seconds["repair"]
 
 
 class Ranking:
@@ -27,9 +33,7 @@ class Ranking:
 
     def _network_is_worth_it(self) -> bool:
         """Past its share, only if a ranked move has gained in the later part of its own time."""
-        solve, timings = self.solve, self.solve.notes.timings
-        spent = timings["network"] + timings.get("ranking", 0.0)
-        spent -= sum(timings.get(part, 0.0) for part in FOLLOWERS_PARTS)
+        solve, spent = self.solve, network_seconds(self.solve.notes.timings)
         if solve.notes.ranked_gains > self.gains:
             self.gains, self.earned = solve.notes.ranked_gains, REWARD * spent
         if spent > max(NETWORK_SHARE * (solve.limit - solve.start), self.earned):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..bilevel.conflicts import all_of, clashing_rows, follower_rows, shrunk
+from ..bilevel.conflicts import all_of, clashing_rows, follower_rows, rows_clash, shrunk
 from ..bilevel.result import INTERRUPTED
 from ..core.arrays import Array
 from ..core.errors import InputError, OutOfTime, SolverError
@@ -23,7 +23,7 @@ def explain(method: Method, problem: Bilevel, pessimistic: bool, deadline: float
 def _clash(problem: Bilevel, deadline: float) -> str | None:
     """Of the high-point relaxation, where the follower's optimality plays no part."""
     own, theirs = np.arange(len(problem.leader)), follower_rows(problem)
-    if clashing_rows(problem, every := np.append(own, theirs), deadline, shrink=False) is None:
+    if not rows_clash(problem, every := np.append(own, theirs), deadline):
         return None
     for rows, cause in (
         (own, "the leader's rows clash"),

@@ -51,8 +51,7 @@ def worst_reply(problem: Bilevel, given: Decision, deadline: float) -> Reply:
 
 
 def solve_pessimistic(method: Method, problem: Bilevel, request: Request) -> Result:
-    structure = Structure(problem)
-    if structure.zero_sum and not structure.coupled:  # all optimal replies cost the same
+    if Structure(problem).value_decides:
         return method(problem, request)
     solve, results = Solve(replace(problem, oracle=None), wanted_gap=request.gap), list[Result]()
     solve.end = solve.limit = request.end
@@ -166,12 +165,8 @@ def _with_weights(problem: Bilevel, deadline: float) -> Bilevel | None:
 
 def _with_level(problem: Bilevel) -> Bilevel:
     """The leader's variables are x, then ȳ. Each independent follower has a level of its own."""
-    blocks, leader, follower, m = (
-        Structure(problem).components,
-        problem.leader,
-        problem.follower,
-        len(problem.y),
-    )
+    leader, follower = problem.leader, problem.follower
+    blocks, m = Structure(problem).components, len(problem.y)
     q = sparse.csr_array((problem.q, (blocks.of_y, np.arange(m))), (blocks.count, m))
     leader = Rows(
         sparse.block_array([[leader.on_x, None], [follower.on_x, follower.on_y]], format="csr"),
@@ -184,9 +179,7 @@ def _with_level(problem: Bilevel) -> Bilevel:
         np.append(follower.limit, np.zeros(blocks.count)),
     )
     f = np.append(problem.f, np.zeros(m))
-    lifted = replace(
-        problem, x=problem.variables, f=f, leader=leader.frozen(), follower=follower, names=()
-    )
+    lifted = replace(problem, x=problem.variables, f=f, leader=leader.frozen(), follower=follower)
     return _with_copies(lifted, _directions(problem).ravel())
 
 

@@ -7,6 +7,8 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from .programs import kill
+
 type Process = subprocess.Popen[bytes]
 
 
@@ -42,9 +44,3 @@ class HelperPool:
     def _dismiss(self) -> None:
         while self.idle:
             kill(self.idle.pop())
-
-
-def kill(process: Process) -> None:
-    process.kill()
-    with suppress(OSError), process:  # closes its pipes, and waits for it
-        pass

@@ -20,27 +20,32 @@ def find_program(setting: str, default: str) -> str | None:
     return found and os.path.abspath(found)
 
 
+def kill(process: subprocess.Popen[bytes]) -> None:
+    process.kill()
+    with suppress(OSError), process:  # closes its pipes, and waits for it
+        pass
+
+
 @contextmanager
 def killed_after(process: subprocess.Popen[bytes], seconds: float) -> Iterator[threading.Event]:
     """Kill the process if the block fails or overruns. The event says that it was killed."""
     killed = threading.Event()
 
-    def kill() -> None:
+    def stop() -> None:
         killed.set()
         process.kill()
 
-    timer = threading.Timer(seconds + GRACE, kill)  # wait(timeout) would poll, and add its delay
+    timer = threading.Timer(seconds + GRACE, stop)  # wait(timeout) would poll, and add its delay
     try:
         timer.start()
         yield killed
     except BaseException:
-        kill()
+        stop()
         raise
     finally:
         timer.cancel()
         if killed.is_set():
-            with suppress(OSError), process:  # closes its pipes, and waits for it
-                pass
+            kill(process)
 
 
 def _start(name: str, command: list[str], log: Path) -> subprocess.Popen[bytes]:

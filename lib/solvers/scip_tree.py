@@ -21,8 +21,9 @@ import numpy as np
 
 from ..core.arrays import Array, largest
 from ..core.errors import SolverError
-from .helper_pool import HelperPool, kill
+from .helper_pool import HelperPool
 from .milp import Inequality, Milp, moderate
+from .programs import kill
 from .scip import FINEST_TOLERANCE
 
 LONGEST_WAIT = 1e6  # seconds; a lock takes no infinite timeout
