@@ -1,12 +1,10 @@
 """What the benchmark's parts share."""
 
 import csv
-import os
 import re
 import shutil
 import subprocess
 import sys
-import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -20,6 +18,14 @@ from lib.studies.tables import Table, number
 ROOT = Path(__file__).resolve().parent.parent
 WORK = Path("artifacts", "benchmark").resolve()
 PUBLISHED = ("neur2bilo_upper", "neur2bilo_lower", "branch_and_cut")  # values of a maximum
+# A process inherits the peak memory of the one that starts it, so that one must be small.
+LAUNCHER = """
+import os, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)
+print(time.perf_counter() - start, usage.ru_maxrss / 1024)
+sys.exit(status != 0)
+"""
 
 
 @dataclass
@@ -82,16 +88,16 @@ def show(title, header, rows, note=""):
 
 
 def stage(folder, name, *arguments):
-    """Run a stage as users do; return its output, its seconds and its peak memory in MB."""
+    return process(folder, ROOT / f"{name}.py", *arguments)
+
+
+def process(folder, *arguments):
+    """Run Python as users do; return its output, its seconds and its peak memory in MB."""
     folder.mkdir(parents=True, exist_ok=True)
-    command = [sys.executable, ROOT / f"{name}.py", *map(str, arguments)]
-    start = time.perf_counter()
-    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{name} failed")
-    return output, time.perf_counter() - start, usage.ru_maxrss / 1024
+    command = [sys.executable, "-S", "-c", LAUNCHER, sys.executable, *map(str, arguments)]
+    run = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, text=True, check=True)
+    output, _, last = run.stdout.rstrip().rpartition("\n")
+    return output, *map(float, last.split())
 
 
 def trained(name, *flags):

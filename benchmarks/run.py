@@ -12,6 +12,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 from dear import dear, transfer
+from features import features
 from knapsacks import knapsack, peers, scale, training
 from learning import alone, network, tuning
 from measuring import Bench
@@ -24,7 +25,7 @@ from sweeps import sweeps
 from lib.core.parallel import one_blas_thread, workers
 
 ALL = specialists, further, pricing, general, unsolved, proofs, provers
-ALL += alone, network, dear, transfer, sweeps, tuning, knapsack, peers, scale, training
+ALL += alone, network, dear, transfer, sweeps, tuning, knapsack, peers, scale, training, features
 PARTS = {part.__name__: part for part in ALL}
 
 if __name__ == "__main__":
