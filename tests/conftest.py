@@ -1,4 +1,9 @@
+import os
+
 import pytest
+
+# Or each of the hundreds of processes that the tests start would compile the package again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 @pytest.fixture

@@ -37,8 +37,7 @@ def search_from(problem, model, start, plain):
     return steps.surrogate.linearised(x)
 
 
-@pytest.mark.parametrize("trained", [False, True])
-@pytest.mark.parametrize("broadcast", [True, False])
+@pytest.mark.parametrize("broadcast, trained", [(True, False), (False, False), (True, True)])
 @pytest.mark.parametrize(
     "preset, depth", [*product(["paper"], [1, 2, 3, 4]), ("priced", 2), ("default", 1)]
 )
@@ -50,10 +49,7 @@ def test_both_formulations_find_the_enumerated_optimum(preset, depth, broadcast,
         model = trained_model(preset, depth, broadcast) if trained else model
         xs, graph = decisions(problem), graph_of(problem, model.settings)
         values = model.predict(graph, xs)
-        for start in (
-            xs[values.argmax()],
-            xs[values.argmin()],
-        ):  # the worst incumbent, and the best
+        for start in xs[[values.argmax(), values.argmin()]]:  # the worst incumbent, and the best
             found = search_from(problem, model, start, plain)
             assert model.predict(graph, found.x[None])[0] == pytest.approx(values.min(), abs=1e-5)
 

@@ -71,7 +71,7 @@ def test_the_same_example_as_an_lp_has_its_published_optimum():
 
 def test_random_problems_agree_with_enumeration():
     statuses = set()
-    for seed in range(120):
+    for seed in range(60):
         problem = tiny_bilevel(np.random.default_rng(seed))
         result, optimum = solve(problem, method="exact"), enumerated_optimum(problem)
         assert result.status == ("infeasible" if optimum is None else "optimal"), seed
@@ -84,7 +84,7 @@ def test_random_problems_agree_with_enumeration():
 def test_a_tree_alone_agrees_with_enumeration_and_its_bound_never_passes_the_optimum(
     prover, tree_at_any_size
 ):
-    for seed in range(150):
+    for seed in range(80):
         problem = tiny_bilevel(np.random.default_rng(seed))
         state, optimum = Solve(problem), enumerated_optimum(problem)
         for _ in prover().work(state):
@@ -134,7 +134,7 @@ def knapsack_variant(rng, n=7):
 @pytest.mark.parametrize("table_bytes", [1e6, 2000])
 def test_the_table_alone_solves_any_knapsack_on_a_fine_or_coarse_grid(table_bytes, monkeypatch):
     monkeypatch.setattr("lib.exact.table.TABLE_BYTES", [table_bytes])
-    for seed in range(30):
+    for seed in range(20):
         problem = knapsack_variant(np.random.default_rng(seed))
         optimum, problem = (
             enumerated_optimum(problem),

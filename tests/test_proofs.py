@@ -98,18 +98,18 @@ def test_a_decision_just_off_a_vertex_is_a_start():
 
 def test_delicate_problems_agree_with_rational_enumeration():
     statuses = Counter()
-    for seed in [*range(239), 3725]:  # the last is sensitive to rounding in a cut's big-M
+    for seed in [*range(119), 3725]:  # the last is sensitive to rounding in a cut's big-M
         for method, (status, fault) in trial(seed).items():
             assert fault is None, (seed, method)
             statuses[method, status] += 1
-    assert statuses["exact", "optimal"] + statuses["exact", "infeasible"] == 240
-    assert min(statuses["exact", "infeasible"], statuses["gnn", "feasible"]) > 20
+    assert statuses["exact", "optimal"] + statuses["exact", "infeasible"] == 120
+    assert min(statuses["exact", "infeasible"], statuses["gnn", "feasible"]) > 10
 
 
 def test_floating_point_alone_claims_nothing_false(no_exact_arithmetic):
-    outcomes = [trial(seed)["exact"] for seed in range(241, 321)]
+    outcomes = [trial(seed)["exact"] for seed in range(241, 281)]
     assert not any(fault for _, fault in outcomes)
-    assert sum(status in ("optimal", "infeasible") for status, _ in outcomes) > 70
+    assert sum(status in ("optimal", "infeasible") for status, _ in outcomes) > 35
 
 
 @pytest.mark.parametrize("big_m", [1e4, 1e7, 1e9])

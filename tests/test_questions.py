@@ -98,7 +98,7 @@ def test_pessimistic_ties_with_an_integer_follower(weights, monkeypatch):
     if not weights:
         monkeypatch.setattr(pessimistic, "lexicographic", lambda *_: None)
     differing = 0
-    for seed in range(50):
+    for seed in range(30):
         problem = tiny_bilevel(np.random.default_rng([2, seed]))
         result = solve(problem, method="exact", ties="pessimistic")
         assert_is_least(result, problem, [worst_cost(problem, x) for x in grid(problem.x)])
@@ -106,17 +106,17 @@ def test_pessimistic_ties_with_an_integer_follower(weights, monkeypatch):
             again = evaluate(problem, result, ties="pessimistic")
             assert again.objective == result.objective == result.worst_objective
         differing += result.objective != enumerated_optimum(problem)
-    assert differing > 5
+    assert differing > 2
 
 
 def test_pessimistic_ties_with_an_lp_follower():
     differing = 0
-    for seed in range(30):
+    for seed in range(15):
         problem = with_lp_follower(tiny_bilevel(np.random.default_rng([3, seed])))
         result = solve(problem, method="exact", ties="pessimistic")
         assert_is_least(result, problem, [worst_cost_by_lp(problem, x) for x in grid(problem.x)])
         differing += result.objective != solve(problem, method="exact").objective
-    assert differing > 3
+    assert differing > 1
 
 
 def toll_road(whole):

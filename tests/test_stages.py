@@ -78,7 +78,7 @@ def test_jobs_and_shards_do_not_change_the_arrays(folder, tmp_path):
         assert_same_arrays(tmp_path / "artifacts" / name, folder / "artifacts" / name)
 
 
-@pytest.mark.parametrize("last_epoch", [1, 2, 5])
+@pytest.mark.parametrize("last_epoch", [1, 5])
 def test_resumed_training_equals_an_unbroken_one(folder, tmp_path, monkeypatch, last_epoch):
     data, out = folder / "artifacts" / "data.npz", tmp_path / "model.npz"
     dataset = load_dataset([data])

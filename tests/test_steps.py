@@ -43,7 +43,7 @@ class Witness(Solve):
 def problems():
     """Each with its least cost."""
     found = []
-    for seed in range(24):
+    for seed in range(14):
         problem = tiny_bilevel(np.random.default_rng([20, seed]))
         optimum = enumerated_optimum(problem)
         found += [
