@@ -13,7 +13,7 @@ lazy from .files.writing import write
 lazy from .gnn.model import Model, load_model
 lazy from .methods import evaluate, solve
 
-__version__ = "0.5.0"
+__version__ = "0.5.1"
 __all__ = [
     "Bilevel",
     "Follower",

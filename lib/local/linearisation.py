@@ -1,4 +1,4 @@
-"""Successive linearisation, from many starts (Konno's mountain climbing, 1976).
+"""Successive linearisation, from many starts (the mountain climbing of bilinear programming).
 
 Against an opposed follower with its LP relaxation, the leader's cost is concave in x. With the
 duals π at any decision,
