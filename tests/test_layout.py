@@ -55,8 +55,9 @@ def test_a_command_puts_off_unused_modules_and_they_still_load_when_needed():
 import sys
 from lib import cli
 cli.begin()
-from lib import read, solve
-solve(read("examples/instances/depot.mps"))
+import embed_solve
+sys.argv[1:] = ["examples/instances/depot.mps"]
+assert embed_solve.main() == 0
 assert not {"pytest", "orloge"} & set(sys.modules)
 assert sys.get_lazy_imports() == "normal" and sys.get_lazy_imports_filter() is None
 from pulp.core.lp_stats import orloge

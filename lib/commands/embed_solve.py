@@ -11,7 +11,9 @@ from numpy.random import default_rng
 from .. import cli
 from ..bilevel.result import Result
 from ..bilevel.structure import Structure
+from ..core import interrupts
 from ..core.errors import InputError
+from ..core.imports import import_sparingly
 from ..core.problem import Bilevel
 from ..files.instances import find_instances, read
 from ..files.report import gain_log
@@ -131,6 +133,8 @@ def run_command(usage: str | None) -> int:
     if args.check:
         return run_check(args)
     if args.method in ("auto", "gnn") or not args.paths:
+        with interrupts.deferred():  # as in `load_pulp`
+            import_sparingly("pulp")
         path = args.model or (cli.MODEL if cli.MODEL.exists() else SHIPPED)
         model = model_for(args, path)
         is_shipped = model.source == "shipped"

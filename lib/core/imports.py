@@ -11,7 +11,10 @@ UNUSED = (
 
 
 def import_sparingly(module: str) -> None:
-    """The `UNUSED` modules become lazy imports (PEP 810), so they still load if they are needed."""
+    """The `UNUSED` modules become lazy imports (PEP 810), so they still load if they are needed.
+
+    Only for our commands: the mode holds for the whole process, and so for a user's other threads.
+    """
     if module in sys.modules:
         return
     mode, users_filter = sys.get_lazy_imports(), sys.get_lazy_imports_filter()

@@ -48,8 +48,8 @@ class SuccessiveLinearisation(Step):
             start = (yield from search.restart()) if restarts else search.kick()
             x, _ = yield from search.descend(start)
             known = solve.cost
-            if x is not None:
-                solve.repair(x)
+            if x is not None and solve.repair(x) is None:
+                search.add_followers_rows()
             idle *= solve.cost == known
             yield
 
@@ -59,13 +59,16 @@ class Search:
         self.solve, self.problem, self.rng = solve, solve.problem, np.random.default_rng(0)
         self.domain = Domain(solve.structure, with_follower=solve.structure.coupled)
 
+    def add_followers_rows(self) -> None:
+        self.domain = Domain(self.solve.structure, with_follower=True)
+
     def descend(self, x: Array | None, whole: bool = True) -> Pausing[tuple[Array | None, float]]:
         """The last decision, and its cost under the LP."""
         best, least, relaxation = None, np.inf, self.solve.follower.relaxation
         while x is not None:
             yield
             if (lp := relaxation.at(x, self.solve.deadline, warm=True)) is None:
-                self.domain = Domain(self.solve.structure, with_follower=True)
+                self.add_followers_rows()
                 break
             if (cost := self.problem.f @ x + self.problem.g @ lp.y) >= least - LP_VALUE * abs(cost):
                 break
@@ -82,9 +85,8 @@ class Search:
         return None if x is None else self.minimise(self.slopes(x))
 
     def kick(self) -> Array | None:
-        if self.solve.best is None:
-            return None
-        x, f, rng = self.solve.best.x, self.problem.f, self.rng
+        f, rng, best = self.problem.f, self.rng, self.solve.best
+        x = self.problem.x.lower if best is None else best.x
         slopes, weight = self.slopes(x), rng.uniform(*HIGH_POINT)
         typical = np.abs(f).mean() or np.abs(slopes).mean()
         noise = np.exp(rng.uniform(*np.log(NOISE))) * typical * rng.standard_normal(len(x))

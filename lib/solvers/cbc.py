@@ -5,6 +5,7 @@ import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,6 @@ lazy import pulp
 
 from ..core import interrupts
 from ..core.errors import OutOfTime, SolverError, describe, seconds_left, timed
-from ..core.imports import import_sparingly
 from .milp import Milp, Outcome
 from .programs import find_program, run_program
 
@@ -32,7 +32,7 @@ WRITING_COST = 4.0  # PuLP's uninterruptible write takes up to this many times t
 def load_pulp() -> None:
     """It imports every solver that is installed, which is too slow to do on a solve's clock."""
     with interrupts.deferred():  # those imports can swallow a KeyboardInterrupt
-        import_sparingly("pulp")
+        import_module("pulp")
 
 
 def expression(pairs: list[tuple[Any, float]]) -> Any:
