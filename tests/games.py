@@ -98,6 +98,16 @@ def supply_chain(rng):
     return game(rng, use, supply, supply, profit, upper, blocks, rng.random() < 0.5)
 
 
+def min_cost_flow(rng):
+    """Two plants and two towns, with rows of either sense. No town lacks more than its demand."""
+    A, supply = incidence(rng, 6, 14), np.array([6.0, 3, 0, -3, 0, -4])
+    profit = -np.append(rng.integers(0, 9, 14), rng.integers(5, 30, 2)).astype(float)
+    upper, use = np.append(rng.integers(2, 8, 14), [3.0, 4]), np.hstack([A, -np.eye(6)[:, [3, 5]]])
+    low = np.where((supply > 0) | (rng.random(6) < 0.4), -np.inf, supply)
+    blocks = single_blocks(rng, range(14), upper)
+    return game(rng, use, low, supply, profit, upper, blocks, rng.random() < 0.5)
+
+
 def nearest_site(rng):
     """Three towns each use the nearest open site. Only the budget keeps one open."""
     use, blocks = np.repeat(np.eye(3), 6, axis=1), [(j % 6, [j], 0) for j in range(18)]
@@ -134,6 +144,7 @@ def switching(rng):
 
 
 WITH_A_DUAL = max_flow, undirected_flow, delayed_paths, shortage, supply_chain, nearest_site
+WITH_A_DUAL += (min_cost_flow,)
 GAMES = *WITH_A_DUAL, packing, mixed_signs
 
 

@@ -1,5 +1,6 @@
 """What is recognised in the matrices, against SciPy's solver at every decision of small games."""
 
+from collections import Counter
 from dataclasses import replace
 
 import games
@@ -192,3 +193,32 @@ def test_only_the_followers_whose_decision_has_changed_are_solved_again(tmp_path
         x = x + (np.arange(30) == changed)
         assert follower.reply(x).cost == pytest.approx(model.cost(x), abs=1e-3)
     assert sorted(len(part.known) for _, part in follower.milp.parts) == [1, 2, 2]
+
+
+def any_flow(rng):
+    """Rows of every sense, and arcs to the outside that may be too narrow or missing."""
+    supply = rng.choice([-4, -2.5, 0, 3, 5], 5)
+    sense, kept = rng.integers(-1, 2, 5), (supply != 0) & (rng.random(5) < 0.9)
+    use = np.hstack([games.incidence(rng, 5, 10), np.diag(np.sign(supply))[:, kept]])
+    upper = np.append(
+        rng.integers(2, 8, 10), np.abs(supply[kept]) * rng.choice([0.5, 1, 1, 1, 2], kept.sum())
+    )
+    profit = -1.0 * np.append(rng.integers(0, 9, 10), rng.integers(0, 30, kept.sum()))
+    low, high = np.where(sense > 0, -np.inf, supply), np.where(sense < 0, np.inf, supply)
+    blocks = games.single_blocks(rng, range(10), upper)
+    return games.game(rng, use, low, high, profit, upper, blocks, rng.random() < 0.3)
+
+
+def test_a_penalty_on_a_flow_is_never_less_than_what_blocking_costs():
+    counts = Counter()
+    for seed in range(30):
+        problem = any_flow(np.random.default_rng([34, seed]))
+        structure, follower = Structure(problem), follower_of(problem)
+        counts[structure.penalties is None] += 1
+        if structure.penalties is None or (first := follower.reply(0 * problem.f)) is None:
+            continue
+        for x in np.vstack([np.eye(games.BLOCKERS), np.ones(games.BLOCKERS)]):
+            taken = np.maximum(first.y - structure.blocking.upper_at(x), 0)
+            least = first.value - structure.penalties @ taken
+            assert games.follower_value(problem, x) >= least - 1e-6, seed
+    assert min(counts[True], counts[False]) >= 5

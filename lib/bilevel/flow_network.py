@@ -22,8 +22,12 @@ class FlowNetwork:
     supply: Array  # of each node: what leaves it, less what enters
     part: Array  # of each node
     parts: int
-    balanced: bool  # each node's row is an equality
+    sense: Array  # of each node's row: 1 for at most its supply, −1 for at least, 0 for exactly
     alone: bool  # there are no other rows. Any others are packing rows
+
+    @property
+    def balanced(self) -> bool:
+        return not self.sense.any()
 
     def per_part(self, values: Array) -> Array:
         """Sum a value of the nodes."""
@@ -68,5 +72,5 @@ def _network(blocking: Blocking, rows: Array) -> FlowNetwork | None:
     tails[column] = m + part[arcs.indices]
     heads = tails.copy()
     tails[column[leaves]], heads[column[~leaves]] = arcs.indices[leaves], arcs.indices[~leaves]
-    balanced = bool(blocking.equal[rows].all())
-    return FlowNetwork(tails, heads, turn * supply, part, parts, balanced, bool(rows.all()))
+    sense = np.append(sign * turn[:m] * ~blocking.equal[rows], np.zeros(parts))
+    return FlowNetwork(tails, heads, turn * supply, part, parts, sense, bool(rows.all()))

@@ -26,8 +26,8 @@ def penalties_of(structure: Structure, blocking: Blocking) -> Array | None:
         penalty = _by_cycle(blocking, network)
     else:
         penalty = _by_substitute(structure, blocking)
-        if network and network.balanced and (integer.all() or not integer.any()):
-            penalty = np.minimum(penalty, _by_shortage(structure, blocking, network))
+        if network and (integer.all() or not integer.any()):
+            penalty = np.minimum(penalty, _by_shortage(blocking, network))
     penalty = np.where(blocking.blockable, penalty, 0.0)
     return penalty if np.isfinite(penalty).all() else None
 
@@ -63,20 +63,22 @@ def _by_substitute(structure: Structure, blocking: Blocking) -> Array:
     return penalty
 
 
-def _by_shortage(structure: Structure, blocking: Blocking, network: FlowNetwork) -> Array:
-    """A path through the arc is given up, and its ends trade with the outside instead.
+def _by_shortage(blocking: Blocking, network: FlowNetwork) -> Array:
+    """A path through the arc is given up, so supply goes unused and demand unmet.
 
-    So each origin needs an arc to the outside, and each destination one from it, which is always
-    open and in no packing row. No arc may earn, so that the rest of the path is no loss.
+    Each origin or destination whose row does not allow that needs an arc to or from the outside,
+    which is always open, is in no packing row, and can carry all of its supply or demand. No arc
+    may earn, so that the rest of the path is no loss.
     """
     q, supply, nodes = blocking.profit, network.supply, len(network.part)
     if (q > 0).any():
         return np.full(len(q), np.inf)
     packed = np.bincount(blocking.use[blocking.packing_rows].indices, minlength=len(q)) > 0
-    spare = ~(blocking.blockable | packed) & (blocking.upper >= _most_needed(structure, blocking))
+    spare = ~(blocking.blockable | packed)
     is_outside, penalty = np.arange(nodes) >= nodes - network.parts, q.copy()
     for near, far, sign in ((network.tails, network.heads, 1), (network.heads, network.tails, -1)):
-        direct, in_need = spare & is_outside[far], (sign * supply > 0) & ~is_outside
+        direct = spare & is_outside[far] & (blocking.upper >= sign * supply[near])
+        in_need = (sign * supply > 0) & (network.sense != sign) & ~is_outside
         cost = np.where(in_need, -group_max(near[direct], q[direct], nodes), 0.0)
         penalty += group_max(network.part, cost, network.parts)[network.part[network.tails]]
     return np.maximum(penalty, 0)
