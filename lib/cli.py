@@ -20,7 +20,13 @@ from .core.imports import import_sparingly
 lazy from .core.errors import FAILURES, InputError, describe
 lazy from .core.parallel import all_cores, one_blas_thread
 
-STAGES = ("gen_data", "train", "embed_solve", "ablate", "analyze")
+STAGES = frozendict(
+    gen_data="label leader decisions, to train a network of your own",
+    train="fit the network to those labels",
+    embed_solve="solve bilevel problems; this needs no training",
+    ablate="run the paper's studies",
+    analyze="print the studies' tables, or a model's learning curve",
+)
 ARTIFACTS = Path("artifacts")
 DATA, MODEL, STUDIES = ARTIFACTS / "data.npz", ARTIFACTS / "model.npz", ARTIFACTS / "studies"
 VERSION = f"graph4bilo {__version__}"
@@ -144,8 +150,11 @@ def dispatch() -> NoReturn:
         sys.exit(0)
     if stage not in STAGES:
         asked = stage in ("-h", "--help")
-        usage = f"usage: graph4bilo {{{','.join(STAGES)}}} [--help]"
         tell = print if asked else say
-        tell(usage)
+        if stage and not asked:
+            tell(f"error: there is no command named {stage!r}")
+        tell(f"usage: graph4bilo {{{','.join(STAGES)}}} [--help]")
+        for name, purpose in STAGES.items():
+            tell(f"  {name:<13}{purpose}")
         sys.exit(0 if asked else 2)
     run(import_module(f".stages.{stage}", __package__).main)

@@ -76,7 +76,10 @@ def _scan_duals(structure: Structure, knapsack: Interdiction, deadline: float) -
 def _dual_milp(structure: Structure, deadline: float) -> Array | None:
     blocking, penalty = structure.blocking, structure.penalties
     if blocking is None or penalty is None or not structure.projectable:
-        raise InputError("the relaxation method needs zero-sum interdiction of a packing or a flow")
+        raise InputError(
+            "the relaxation method needs zero-sum interdiction with no coupling rows, "
+            "and a limit on what blocking a unit can cost the follower (see docs/structure.md)"
+        )
     # With the free duals of equalities, CBC's heuristics find no solution.
     model, x = dual_model(structure, blocking.with_inequalities(), penalty)
     outcome = solve_pulp(model, deadline - min(seconds_left(deadline) / 10, 10.0), {})

@@ -31,6 +31,7 @@ def run_check(args: argparse.Namespace) -> int:
         print(json.dumps({"instance": names[0], "status": "feasible", "objective": objective}))
     else:
         claim = "The file states no objective" if stated is None else "That is as stated"
-        print(f"{args.check} holds: it meets all rows, and the follower's reply is optimal.")
+        worst = " and a worst one for the leader" * (args.ties == "pessimistic")
+        print(f"{args.check} holds: it meets all rows, and the follower's reply is optimal{worst}.")
         print(f"Its objective is {number(objective)}. {claim}. A better solution may exist.")
     return 0

@@ -59,7 +59,8 @@ def check(
         worst := worst_reply(problem, x, deadline).cost
     ) > given.cost + noise + PRINTED * abs(worst):
         raise InputError(
-            f"under pessimistic ties the objective is {number(problem.reported(worst))}"
+            f"the reply is not a worst one: it gives {number(objective)}, "
+            f"but under pessimistic ties the objective is {number(problem.reported(worst))}"
         )
     return objective
 
