@@ -93,6 +93,14 @@ def test_the_modelling_page(example):
     cuts = (sparse.csr_array((capacity * (np.arange(7) != k), ends), (5, 5)) for k in range(7))
     flow = min(csgraph.maximum_flow(graph, 0, 4).flow_value for graph in cuts)
 
+    def supply_cost(closed):
+        sent = np.hstack([np.eye(5)[ends[0]].T - np.eye(5)[ends[1]].T, -np.eye(5)[:, 3:]])
+        bounds = [(0, most) for most in [*capacity * ~closed, 5, 6]]
+        rows = sent[:2], [8, 4], sent[2:], [0, -5, -6]
+        return optimize.linprog([*length, 50, 50], *rows, bounds=bounds).fun
+
+    assert found.pop(2) == pytest.approx(max(map(supply_cost, pairs)))
+
     place, demand = np.array([[0, 2, 5, 9, 10, 14], [30, 10, 25, 20, 15, 40]])
     distance = np.abs(place[:, None] - place)
     lost = min(
