@@ -16,6 +16,8 @@ from .follower import Follower
 from .leader import high_point
 from .structure import Structure
 
+ROOM_SHARES = 1e-4, 1e-2, 1.0  # of the most room for a tie
+
 
 def lexicographic_profit(structure: Structure) -> Array:
     """One whose maximum is the leader's favourite optimal reply; q where there is none."""
@@ -87,8 +89,12 @@ def break_ties(
     outcome = exact or solve_milp(model, deadline)
     if outcome.status == "infeasible" and reply.cost < np.inf and not exact:
         # The reply itself is a solution, so the solvers need more room on the row q·y ≥ φ(x).
-        model.low[-1] -= tolerances.TIE_ROOM * np.abs(problem.q) @ np.maximum(np.abs(reply.y), 1)
-        outcome = solve_milp(model, deadline)
+        # The leader's cost gains from all the room that there is, so the least comes first.
+        low, terms = model.low[-1], np.abs(problem.q) @ np.maximum(np.abs(reply.y), 1)
+        for share in ROOM_SHARES:
+            model.low[-1] = low - share * tolerances.TIE_ROOM * terms
+            if (outcome := solve_milp(model, deadline)).status != "infeasible":
+                break
         if outcome.status == "infeasible" and proved:
             raise SolverError("the solvers miss a tied reply that is known")
 

@@ -11,7 +11,7 @@ import numpy as np
 import pyscipopt
 from scipy import sparse
 
-TOLERANCE = 1e-6
+TOLERANCE, PRECISE = 1e-6, 1e-9
 
 
 def by_highs(cost, matrix, low, high, lower, upper, integer):
@@ -60,16 +60,21 @@ def by_scip(cost, matrix, low, high, lower, upper, integer):
     return np.array([scip.getVal(each) for each in v]) if scip.getStatus() == "optimal" else None
 
 
-def meets(point, matrix, low, high):
+def meets(point, matrix, low, high, tolerance=TOLERANCE):
     sums = matrix @ point
-    return bool(((low - TOLERANCE <= sums) & (sums <= high + TOLERANCE)).all())
+    return bool(((low - tolerance <= sums) & (sums <= high + tolerance)).all())
 
 
 def least(cost, rows, box):
     """The minimum of cost·v; infinite where neither solver finds a point."""
     points = (solver(cost, *rows, *box) for solver in (by_highs, by_scip))
     rounded = [np.where(box[2], point.round(), point) for point in points if point is not None]
-    return min((cost @ point for point in rounded if meets(point, *rows)), default=np.inf)
+    rounded = [point.clip(*box[:2]) for point in rounded]
+    # Times a large penalty, a solver's tolerance can buy a better cost, so precise points go first.
+    for tolerance in (PRECISE, TOLERANCE):
+        if costs := [cost @ point for point in rounded if meets(point, *rows, tolerance)]:
+            return min(costs)
+    return np.inf
 
 
 def rows_of(model, chosen, x):
