@@ -133,8 +133,6 @@ def run_command(usage: str | None) -> int:
     if args.check:
         return run_check(args)
     if args.method in ("auto", "gnn") or not args.paths:
-        with interrupts.deferred():  # as in `load_pulp`
-            import_sparingly("pulp")
         path = args.model or (cli.MODEL if cli.MODEL.exists() else SHIPPED)
         model = model_for(args, path)
         is_shipped = model.source == "shipped"
@@ -146,6 +144,9 @@ def run_command(usage: str | None) -> int:
         tasks = test_instances(model)
     names = [name for name, _ in tasks]
     batch = Batch(names, args.out, args.json)
+    if model is not None:  # only now, as the import can print, and the batch guards the output
+        with interrupts.deferred():
+            import_sparingly("pulp")
     batch.run([partial(attempt, *task, args, model) for task in tasks], args.jobs)
     if batch.status:
         return batch.status
